@@ -1,0 +1,78 @@
+//! `planedb ingest`.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use planedb::{Database, IngestOptions, IngestReport, find_traces};
+
+use crate::args::IngestArgs;
+use crate::client::Client;
+use crate::progress::{say, with_spinner};
+
+/// Goes on after a file that fails, so that one bad rank does not cost the others.
+pub(crate) fn run(args: IngestArgs) -> Result<()> {
+    let files = args.paths.iter().map(find_traces).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut options = IngestOptions::run(&args.run);
+    (options.host, options.rank, options.start_time_ns) = (args.host, args.rank, args.start_time);
+    options.labels.extend(args.label);
+    options.replace = args.replace;
+
+    let destination = match &args.target.server {
+        Some(url) => Destination::Server(Client::new(url)),
+        None => Destination::Store(Box::new(Database::open(args.target.data_or_default())?)),
+    };
+    let (mut report, mut failures) = (IngestReport::new(&args.run), 0);
+    for (index, path) in files.iter().enumerate() {
+        match with_spinner(index, files.len(), path, || destination.ingest(path, &options)) {
+            Ok(added) => {
+                show(&added, args.json)?;
+                report.merge(added);
+            }
+            Err(error) if files.len() == 1 => return Err(error),
+            Err(error) => {
+                say(format_args!("error: {error:#}"));
+                failures += 1;
+            }
+        }
+    }
+    if args.json {
+        writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?;
+    }
+    ensure!(failures == 0, "{failures} of {} files were not stored", files.len());
+    Ok(())
+}
+
+enum Destination {
+    Store(Box<Database>),
+    Server(Client),
+}
+
+impl Destination {
+    fn ingest(&self, path: &Path, options: &IngestOptions) -> Result<IngestReport> {
+        match self {
+            Self::Store(db) => Ok(db.ingest(path, options)?),
+            Self::Server(client) => client.ingest(path, options),
+        }
+    }
+}
+
+fn show(report: &IngestReport, json_follows: bool) -> Result<()> {
+    for trace in &report.traces {
+        let source = trace.source.as_deref().unwrap_or_default();
+        if !json_follows {
+            let outcome = if trace.created { "stored" } else { "already stored" };
+            writeln!(
+                std::io::stdout(),
+                "{}  {} events  {outcome}  {}",
+                trace.trace_id,
+                trace.events,
+                source.escape_debug()
+            )?;
+        }
+        for warning in &trace.warnings {
+            say(format_args!("warning: {source}: {} ({}): {}", warning.code, warning.count, warning.message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! TraceMe's encoding of metadata in a title: `name#key=value,key=value#`.
+
+/// A title's name and its pairs. Text that does not end in `#` is all name.
+pub(super) fn decode(title: &str) -> (&str, Vec<(&str, &str)>) {
+    let Some(encoded) = title.strip_suffix('#') else {
+        return (title, Vec::new());
+    };
+    let mut parts = encoded.split('#');
+    let name = parts.next().unwrap_or_default().trim();
+    let pairs = split_pairs(parts.next().unwrap_or_default()).into_iter().filter_map(|pair| {
+        let (key, value) = pair.split_once('=')?;
+        Some((key.trim(), value.trim())).filter(|(key, value)| !key.is_empty() && !value.is_empty())
+    });
+    (name, pairs.collect())
+}
+
+/// Splits on commas outside quotes and brackets. Nothing is escaped, so an opener that is never
+/// closed takes the rest.
+fn split_pairs(text: &str) -> Vec<&str> {
+    let mut closers = Vec::new();
+    let is_separator = |character| {
+        match character {
+            _ if closers.last() == Some(&character) => drop(closers.pop()),
+            '"' | '\'' => closers.push(character),
+            '(' => closers.push(')'),
+            '[' => closers.push(']'),
+            '{' => closers.push('}'),
+            _ => {}
+        }
+        character == ',' && closers.is_empty()
+    };
+    text.split(is_separator).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::decode;
+
+    #[test]
+    fn titles_split_as_traceme_splits_them() {
+        assert_eq!(decode("ProfilerStep#3"), ("ProfilerStep#3", vec![]));
+        assert_eq!(decode("op #a=1, b = x=y#lost#"), ("op", vec![("a", "1"), ("b", "x=y")]));
+        assert_eq!(decode("Thunk:#name=,bare,=1,hlo_op=i#"), ("Thunk:", vec![("hlo_op", "i")]));
+        assert_eq!(decode("f#s=(a,[b,c]),q='x,y',n=2#").1, [("s", "(a,[b,c])"), ("q", "'x,y'"), ("n", "2")]);
+        assert_eq!(decode("f#s=(a,n=2#").1, [("s", "(a,n=2")]);
+        assert_eq!(decode("#"), ("", vec![]));
+    }
+}

@@ -1,0 +1,73 @@
+//! What XLA's annotations say about the code that ran, in XPlane stats and NVTX titles alike.
+
+use planedb_schema::{Phase, TextId};
+
+use crate::recording::{Hints, Interner, Label};
+
+/// The pairs of an `XlaModule:` or `Thunk:` title, or of both as a kernel carries them.
+#[derive(Debug, Default)]
+pub(super) struct Annotation<'a> {
+    pub hlo_module: Option<&'a str>,
+    pub hlo_op: Option<&'a str>,
+    /// The start that the op names of the whole module share.
+    pub prefix: Option<&'a str>,
+    /// The op's name without that prefix.
+    pub name: Option<&'a str>,
+    /// The op's whole name, where the HLO is at hand to give it.
+    pub op_name: Option<&'a str>,
+}
+
+impl Annotation<'_> {
+    /// Sets the attribution that the annotation implies.
+    pub(super) fn apply(&self, hints: &mut Hints, texts: &mut Interner) {
+        if let Some(module) = self.hlo_module {
+            hints.own.module = Label::Is(texts.intern(module));
+        }
+        let Some(instruction) = self.hlo_op.map(innermost) else {
+            if self.hlo_module.is_some() {
+                hints.own.scope = self.prefix.map_or(Label::Blank, |prefix| Label::Is(texts.intern(prefix)));
+                hints.opens_scope = true;
+            }
+            return;
+        };
+        let hides_ops = instruction.starts_with("command_buffer");
+        hints.own.op = if hides_ops { Label::Blank } else { Label::Is(texts.intern(instruction)) };
+
+        let scope = match (self.op_name, self.prefix, self.name) {
+            (Some(whole), ..) | (None, Some(whole), None) => texts.intern(whole),
+            (None, Some(prefix), Some(name)) => texts.intern(&format!("{prefix}/{name}")),
+            (None, None, name) => {
+                // A title on its own leaves the prefix to the module's title around it.
+                hints.relative_scope = self.hlo_module.is_none();
+                texts.intern(name.unwrap_or_default())
+            }
+        };
+        set_scope(hints, scope, texts);
+    }
+}
+
+/// The last part of a `::`-joined stack of annotations.
+pub(super) fn innermost(stack: &str) -> &str {
+    stack.rsplit("::").next().unwrap_or(stack)
+}
+
+/// Gives an op its scope and the phase that the scope shows. Where it has none, it does not take
+/// that of the op which happened to start it.
+pub(super) fn set_scope(hints: &mut Hints, scope: TextId, texts: &Interner) {
+    let path = &texts[scope];
+    hints.own.scope = if path.is_empty() && !hints.relative_scope { Label::Blank } else { Label::Is(scope) };
+    hints.own.phase = phase(path).map_or(Label::Blank, Label::Is);
+}
+
+/// JAX wraps differentiated code in `jvp(..)` and its gradient in `transpose(jvp(..))`. TensorFlow
+/// puts gradients under `gradient_tape` or `gradients`, and names its update ops `ResourceApply..`.
+fn phase(scope: &str) -> Option<Phase> {
+    let any_part = |test: fn(&str) -> bool| scope.split('/').any(test);
+    if any_part(|part| part.contains("transpose(jvp(") || matches!(part, "gradient_tape" | "gradients")) {
+        Some(Phase::Backward)
+    } else if any_part(|part| part.contains("jvp(")) {
+        Some(Phase::Forward)
+    } else {
+        any_part(|part| part.starts_with("ResourceApply")).then_some(Phase::Optimizer)
+    }
+}

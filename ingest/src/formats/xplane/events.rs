@@ -1,0 +1,133 @@
+//! The hot loop: a run of encoded events to columns.
+//!
+//! Nothing is interpreted here. Events that are equal but for their times and numbers form a group,
+//! found by hashing those equal bytes, and each group's meaning is worked out later from one example.
+
+use indexmap::IndexMap;
+use planedb_schema::{NumberType, UNTIMED};
+
+use super::metadata::Metadata;
+use crate::formats::wire::{Fields, Result};
+use crate::recording::Batch;
+
+/// A run's events, with `batch.shape` indexing `groups`.
+pub(super) struct Decoded<'a> {
+    pub batch: Batch,
+    /// The bytes that make each group what it is, and its first event.
+    pub groups: IndexMap<Box<[u8]>, &'a [u8], foldhash::fast::RandomState>,
+}
+
+/// An XEvent without its stats.
+#[derive(Default)]
+pub(super) struct RawEvent {
+    pub metadata_id: i64,
+    pub offset_ps: i64,
+    pub duration_ps: i64,
+    pub occurrences: Option<i64>,
+}
+
+impl RawEvent {
+    /// Parses an event, and passes each of its encoded stats to `on_stat`.
+    #[inline(always)]
+    pub(super) fn parse<'a>(message: &'a [u8], mut on_stat: impl FnMut(&'a [u8]) -> Result<()>) -> Result<Self> {
+        let mut event = Self::default();
+        for field in Fields::new(message) {
+            let field = field?;
+            match field.number {
+                1 => event.metadata_id = field.int()?,
+                2 => (event.offset_ps, event.occurrences) = (field.int()?, None),
+                3 => event.duration_ps = field.int()?,
+                4 => on_stat(field.bytes()?)?,
+                5 => event.occurrences = Some(field.int()?),
+                _ => {}
+            }
+        }
+        Ok(event)
+    }
+
+    /// An aggregate's count, which takes the slot after those of the stats. An aggregate of nothing
+    /// is how an export writes an event that has no time.
+    pub(super) fn count(&self) -> Option<i64> {
+        self.occurrences.filter(|&count| count != 0)
+    }
+}
+
+/// An XStat.
+pub(super) struct RawStat<'a> {
+    pub key: i64,
+    pub value: RawValue<'a>,
+}
+
+pub(super) enum RawValue<'a> {
+    None,
+    Number(NumberType, i64),
+    Text(&'a [u8]),
+    Bytes(&'a [u8]),
+    Ref(i64),
+}
+
+impl<'a> RawStat<'a> {
+    #[inline(always)]
+    pub(super) fn parse(message: &'a [u8]) -> Result<Self> {
+        let mut stat = Self { key: 0, value: RawValue::None };
+        for field in Fields::new(message) {
+            let field = field?;
+            match field.number {
+                1 => stat.key = field.int()?,
+                2 => stat.value = RawValue::Number(NumberType::Float, field.fixed64()?),
+                3 => stat.value = RawValue::Number(NumberType::Uint, field.int()?),
+                4 => stat.value = RawValue::Number(NumberType::Int, field.int()?),
+                5 => stat.value = RawValue::Text(field.bytes()?),
+                6 => stat.value = RawValue::Bytes(field.bytes()?),
+                7 => stat.value = RawValue::Ref(field.int()?),
+                _ => {}
+            }
+        }
+        Ok(stat)
+    }
+
+    /// The number that goes in a slot, if this stat of an event takes one.
+    #[inline(always)]
+    pub(super) fn slot(&self, plane: &Metadata) -> Option<(NumberType, i64)> {
+        match self.value {
+            RawValue::Number(number_type, bits) if !plane.shapes_events(self.key) => Some((number_type, bits)),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn decode<'a>(run: &'a [u8], plane: &Metadata) -> Result<Decoded<'a>> {
+    let mut batch = Batch::default();
+    let mut groups: IndexMap<Box<[u8]>, _, _> = IndexMap::default();
+    let mut key = Vec::new();
+    for field in Fields::new(run) {
+        let field = field?;
+        if field.number != 4 {
+            continue;
+        }
+        let message = field.bytes()?;
+        key.clear();
+        let event = RawEvent::parse(message, |encoded| {
+            let stat = RawStat::parse(encoded)?;
+            if let Some((number_type, bits)) = stat.slot(plane) {
+                batch.numbers.push(bits);
+                key.push(number_type as u8);
+                key.extend_from_slice(&stat.key.to_le_bytes());
+            } else {
+                key.push(u8::MAX);
+                key.extend_from_slice(&encoded.len().to_le_bytes());
+                key.extend_from_slice(encoded);
+            }
+            Ok(())
+        })?;
+        key.extend_from_slice(&event.metadata_id.to_le_bytes());
+        key.push(u8::from(event.count().is_some()));
+        batch.numbers.extend(event.count());
+
+        let group = groups.get_index_of(&key[..]).unwrap_or_else(|| groups.insert_full(key[..].into(), message).0);
+        batch.shape.push(group as u32);
+        batch.start.push(if event.occurrences.is_some() { UNTIMED } else { event.offset_ps });
+        batch.dur.push(event.duration_ps);
+    }
+    Ok(Decoded { batch, groups })
+}

@@ -1,0 +1,33 @@
+//! Bytes to a linked trace.
+//!
+//! One reader for each format turns a file into a recording: events, with hints about what they
+//! mean. The linker, which knows no format, turns the recording into a [`LinkedTrace`].
+//!
+//! ```
+//! use planedb_ingest::{IngestOptions, TraceFile};
+//! use planedb_schema::xplane::SpaceBuilder;
+//!
+//! let mut space = SpaceBuilder::new();
+//! let mut thread = space.plane("/host:CPU").line(1, "main");
+//! thread.event("outer", 0, 9_000);
+//! thread.event("inner", 2_000, 3_000);
+//!
+//! let trace = TraceFile::from_reader(&space.encode()[..])?.link(&IngestOptions::default())?;
+//! assert_eq!(trace.events.depth, [0, 1]);
+//! assert_eq!(trace.events.self_ns, [6, 3]);
+//! # Ok::<(), planedb_ingest::Error>(())
+//! ```
+//!
+//! [`LinkedTrace`]: planedb_schema::LinkedTrace
+
+mod error;
+mod file;
+mod formats;
+mod link;
+mod options;
+mod recording;
+
+pub use error::Error;
+pub use file::{MAX_TRACE_BYTES, TraceFile};
+pub use formats::is_trace_name;
+pub use options::{IngestOptions, parse_time};

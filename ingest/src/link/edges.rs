@@ -1,0 +1,140 @@
+//! Finds the links that are neither nesting nor launches.
+
+use planedb_schema::{Events, Link, LinkKind, NO_EVENT, UNTIMED};
+use rayon::prelude::*;
+
+use super::nest::Threads;
+use super::rows;
+use crate::recording::{Recording, Region, Shapes, Side, Track};
+
+/// Users reuse ids, and every producer of one is linked to every consumer.
+const MAX_LINKS_OF_ONE_KEY: usize = 4096;
+
+/// Gives the links between rows, sorted and distinct.
+pub(super) fn connect(recording: &mut Recording, threads: &Threads, events: &Events, parents: &[u32]) -> Vec<Link> {
+    let ((mut links, mut skipped), members) = rayon::join(
+        || match_ports(&recording.shapes, events),
+        || region_members(threads, &recording.shapes, events, parents),
+    );
+    links.par_sort_unstable();
+    skipped += extend_into_regions(&mut links, &members);
+    for track in &recording.tracks {
+        link_to_covers(track, &recording.tracks, events, parents, &mut links);
+    }
+    links.par_sort();
+    links.dedup();
+
+    let message = format_args!(
+        "Some context ids are shared by so many events that each would make over {MAX_LINKS_OF_ONE_KEY} links. \
+         Those links were left out. Give each hand-over an id of its own."
+    );
+    recording.warnings.add("context_skipped", skipped, message);
+    links
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Endpoint {
+    key: (u8, LinkKind, [i64; 4]),
+    side: Side,
+    row: u32,
+}
+
+/// Links each producer to each consumer of its key. Also gives how many keys were skipped.
+fn match_ports(shapes: &Shapes, events: &Events) -> (Vec<Link>, usize) {
+    let ports = shapes.map(|_, hints| &hints.ports[..]);
+    let endpoints = events.shape.par_iter().enumerate().flat_map_iter(|(row, &shape)| {
+        ports[shape as usize].iter().map(move |port| {
+            let mut key = port.key.map(|part| part.resolve(events.numbers_of(row)).as_i64().unwrap_or(i64::MIN));
+            key[0] &= port.mask;
+            Endpoint { key: (port.rule, port.kind, key), side: port.side, row: row as u32 }
+        })
+    });
+    let mut endpoints: Vec<_> = endpoints.collect();
+    endpoints.par_sort();
+
+    let (mut links, mut skipped) = (Vec::new(), 0);
+    for group in endpoints.chunk_by(|a, b| a.key == b.key) {
+        let (producers, consumers) = group.split_at(group.partition_point(|end| end.side == Side::Producer));
+        if producers.len().saturating_mul(consumers.len()) > MAX_LINKS_OF_ONE_KEY {
+            skipped += 1;
+            continue;
+        }
+        for consumer in consumers {
+            let others = producers.iter().filter(|producer| producer.row != consumer.row);
+            links.extend(others.map(|producer| Link { from: producer.row, to: consumer.row, kind: consumer.key.1 }));
+        }
+    }
+    (links, skipped)
+}
+
+/// Pairs the start of each region with each outermost event in it, sorted.
+fn region_members(threads: &Threads, shapes: &Shapes, events: &Events, parents: &[u32]) -> Vec<(u32, u32)> {
+    let regions = shapes.map(|_, hints| hints.region);
+    if regions.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let start_of = |row: u32| events.start_ps[row as usize];
+    let region_of = |row: u32| regions[events.shape[row as usize] as usize];
+    let members = threads.par_iter().flat_map_iter(|thread| {
+        let timed = thread.iter().copied().take_while(|&row| start_of(row) != UNTIMED).enumerate();
+        let mut markers = timed.clone().filter(|&(_, row)| region_of(row).is_some()).peekable();
+        let (mut open, mut members) = (Vec::new(), Vec::new());
+        for (position, row) in timed.filter(|&(_, row)| region_of(row).is_none()) {
+            // A span sorts before the instants at its own start, although they came first.
+            let is_span = events.dur_ps[row as usize] > 0;
+            let came_first =
+                |&(at, marker): &(usize, u32)| at < position || (is_span && start_of(marker) == start_of(row));
+            while let Some((_, marker)) = markers.next_if(came_first) {
+                match region_of(marker) {
+                    Some(Region::Start) => open.push(marker),
+                    _ => drop(open.pop()),
+                }
+            }
+            let parent = parents[row as usize];
+            let is_outermost = |&&start: &&u32| parent == NO_EVENT || start_of(parent) < start_of(start);
+            members.extend(open.last().filter(is_outermost).map(|&start| (start, row)));
+        }
+        members
+    });
+    let mut members: Vec<_> = members.collect();
+    members.sort();
+    members
+}
+
+/// Repeats the sorted links that reach a region's start for each of its members. Gives how many
+/// regions were skipped.
+fn extend_into_regions(links: &mut Vec<Link>, members: &[(u32, u32)]) -> usize {
+    let (mut added, mut skipped) = (Vec::new(), 0);
+    for region in members.chunk_by(|a, b| a.0 == b.0) {
+        let start = region[0].0;
+        let incoming = &links[links.partition_point(|link| link.to < start)..];
+        let incoming = &incoming[..incoming.partition_point(|link| link.to == start)];
+        if incoming.len() > 1 && incoming.len().saturating_mul(region.len()) > MAX_LINKS_OF_ONE_KEY {
+            skipped += 1;
+            continue;
+        }
+        for &(_, to) in region {
+            added.extend(incoming.iter().filter(|link| link.from != to).map(|link| Link { to, ..*link }));
+        }
+    }
+    links.append(&mut added);
+    skipped
+}
+
+/// Links each root of a line to the event, on the line that it lies within, during which it starts.
+fn link_to_covers(track: &Track, tracks: &[Track], events: &Events, parents: &[u32], links: &mut Vec<Link>) {
+    let Some(outer) = track.within else { return };
+    let timed = |track: &Track| rows::of(&track.line).take_while(|&row| events.start_ps[row] != UNTIMED);
+    let end_of = |row: usize| events.start_ps[row] + events.dur_ps[row];
+    let mut covers = timed(&tracks[outer as usize]).peekable();
+    let mut open = Vec::new();
+    for row in timed(track).filter(|&row| parents[row] == NO_EVENT) {
+        let start = events.start_ps[row];
+        while let Some(cover) = covers.next_if(|&cover| events.start_ps[cover] <= start) {
+            open.push(cover);
+        }
+        while open.pop_if(|&mut cover| end_of(cover) < start).is_some() {}
+        let cover = open.last().filter(|&&cover| start < end_of(cover) || events.dur_ps[row] == 0);
+        links.extend(cover.map(|&cover| Link { from: cover as u32, to: row as u32, kind: LinkKind::Context }));
+    }
+}

@@ -1,0 +1,82 @@
+//! Turns a recording into a linked trace. Nothing here knows a format.
+//!
+//! Each stage is a pass over fixed-width columns, with no recursion. Until the last, events are
+//! named by their rows. `docs/linking.md` states the rules.
+
+mod attribute;
+mod clock;
+mod edges;
+mod launch;
+mod nest;
+mod refine;
+mod rows;
+mod schedule;
+mod steps;
+mod tree;
+
+use planedb_schema::{Events, Extent, Line, Link, LinkedTrace, Summary, floor_ns};
+use rayon::prelude::*;
+
+use self::schedule::Schedule;
+use crate::Error;
+use crate::recording::{Recording, Shapes};
+
+/// Rises whenever a change to the rules would link some trace differently.
+const LINK_VERSION: u32 = 1;
+
+/// Links a recording. One with no wall clock starts at `start_time_ns`, else when it was ingested.
+pub(crate) fn link(
+    mut recording: Recording,
+    mut summary: Summary,
+    start_time_ns: Option<i64>,
+) -> Result<LinkedTrace, Error> {
+    let clock = clock::settle(&mut recording, start_time_ns, summary.ingested_ns);
+    let mut events = rows::gather(&mut recording, clock.origin_ns)?;
+
+    let threads = nest::Threads::of(&recording.tracks, &events);
+    let mut parents = nest::nest(&threads, &recording.shapes, &mut events);
+    launch::attach(&mut recording, &events, &mut parents);
+    refine::refine_kinds(&threads, &parents, &mut recording.shapes, &mut events);
+    let mut links = edges::connect(&mut recording, &threads, &events, &parents);
+
+    let order = tree::parents_first(threads, &parents, &recording.shapes, &events);
+    let ((contexts, context, step), numbering) = rayon::join(
+        || {
+            let schedule = Schedule::new(&order, &parents, &links);
+            let (contexts, context) = attribute::attribute(&mut recording, &schedule, &events);
+            (contexts, context, steps::assign(&mut recording, &schedule, &events))
+        },
+        || tree::number(&order, &parents),
+    );
+    let tree::Numbering { id, parent_id, descendants, depth } = numbering;
+    let events = Events { context, step, id, parent_id, descendants, depth, ..events };
+
+    for link in &mut links {
+        *link = Link { from: events.id[link.from as usize], to: events.id[link.to as usize], ..*link };
+    }
+    links.par_sort_unstable();
+
+    let Recording { format, texts, planes, tracks, shapes, source, mut warnings, .. } = recording;
+    let lines: Vec<_> = tracks.into_par_iter().map(|track| measure(track.line, &shapes, &events)).collect();
+    let extent = lines.iter().filter_map(|line| line.extent).reduce(Extent::union);
+    warnings.add("no_events", usize::from(events.id.is_empty()), "The trace has no events.");
+
+    summary.format = format.to_owned();
+    summary.start_ns = clock.start_ns;
+    summary.end_ns = clock.start_ns + extent.map_or(0, |extent| floor_ns(extent.end_ps));
+    summary.events = events.id.len() as u64;
+    summary.link_version = LINK_VERSION;
+    summary.warnings = warnings.finish();
+    let (texts, shapes) = (texts.finish(), shapes.shapes);
+    Ok(LinkedTrace { summary, texts, planes, lines, shapes, contexts, events, links, source })
+}
+
+/// Fills in what the index needs to know of a line's events.
+fn measure(line: Line, shapes: &Shapes, events: &Events) -> Line {
+    let rows = rows::of(&line);
+    Line {
+        extent: Extent::of(&events.start_ps[rows.clone()], &events.dur_ps[rows.clone()]),
+        kinds: events.shape[rows].iter().map(|&shape| shapes.shapes[shape as usize].kind).collect(),
+        ..line
+    }
+}

@@ -1,0 +1,129 @@
+//! Nests the events of each thread, and gives each its self time.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU32};
+
+use planedb_schema::{Events, Kind, NO_EVENT, UNTIMED, floor_ns};
+use rayon::prelude::*;
+
+use super::rows;
+use crate::recording::{Shapes, Track};
+
+/// Every row, thread by thread and in time order within each.
+pub(super) struct Threads {
+    pub order: Vec<u32>,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Threads {
+    pub(super) fn of(tracks: &[Track], events: &Events) -> Self {
+        let mut tracks: Vec<_> = tracks.iter().collect();
+        tracks.sort_by_key(|track| track.thread);
+        let mut order = Vec::with_capacity(events.shape.len());
+        let mut ranges = Vec::new();
+        for lines in tracks.chunk_by(|a, b| a.thread == b.thread) {
+            let first = order.len();
+            for track in lines {
+                order.extend(track.line.rows.clone());
+            }
+            if lines.len() > 1 {
+                let key = |&row: &u32| rows::sort_key(events.start_ps[row as usize], events.dur_ps[row as usize]);
+                order[first..].sort_by_key(key);
+            }
+            ranges.push(first..order.len());
+        }
+        Self { order, ranges }
+    }
+
+    /// The rows of each thread.
+    pub(super) fn par_iter(&self) -> impl IndexedParallelIterator<Item = &[u32]> {
+        self.ranges.par_iter().with_max_len(1).map(|range| &self.order[range.clone()])
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Behaviour {
+    nests: bool,
+    self_time: SelfTime,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum SelfTime {
+    /// Shared out with the events that overlap it.
+    Shared,
+    Whole,
+    None,
+}
+
+/// Gives each row's parent on its thread, and fills `events.self_ns`.
+pub(super) fn nest(threads: &Threads, shapes: &Shapes, events: &mut Events) -> Vec<u32> {
+    let behaviours = shapes.map(|shape, hints| Behaviour {
+        nests: !(hints.asynchronous || shape.launched || shape.kind == Kind::Counter),
+        self_time: match shape.kind {
+            Kind::Derived | Kind::Counter => SelfTime::None,
+            kind if kind.is_gpu_work() => SelfTime::Whole,
+            // A wait on a stream takes no time from the work beside it.
+            Kind::Sync if shape.launched => SelfTime::Whole,
+            _ => SelfTime::Shared,
+        },
+    });
+    // Each thread writes only its own rows, which need not be consecutive.
+    let parents: Vec<_> = (0..threads.order.len()).into_par_iter().map(|_| AtomicU32::new(NO_EVENT)).collect();
+    let self_ns: Vec<_> = (0..threads.order.len()).into_par_iter().map(|_| AtomicI64::new(0)).collect();
+    threads.par_iter().for_each(|thread| {
+        let mut containers: Vec<(u32, i64)> = Vec::new();
+        let mut clock = SelfClock { open: Vec::new(), now_ns: 0, self_ns: &self_ns };
+        for &row in thread {
+            let index = row as usize;
+            let behaviour = behaviours[events.shape[index] as usize];
+            if behaviour.self_time == SelfTime::Whole {
+                self_ns[index].store(events.dur_ns(index), Relaxed);
+            }
+            let start = events.start_ps[index];
+            if start == UNTIMED {
+                continue;
+            }
+            let end = start + events.dur_ps[index];
+            if behaviour.self_time == SelfTime::Shared {
+                clock.advance(floor_ns(start));
+                clock.open.push((row, floor_ns(end)));
+            }
+            if behaviour.nests {
+                while containers.pop_if(|(_, container_end)| *container_end < end).is_some() {}
+                if let Some(&(parent, _)) = containers.last() {
+                    parents[index].store(parent, Relaxed);
+                }
+                containers.push((row, end));
+            }
+        }
+        clock.advance(i64::MAX);
+    });
+    events.self_ns = self_ns.into_iter().map(AtomicI64::into_inner).collect();
+    parents.into_iter().map(AtomicU32::into_inner).collect()
+}
+
+/// Credits each nanosecond of a thread to the open event that started last.
+struct SelfClock<'a> {
+    /// Rows and their ends, in order of start. Some below the top may have ended.
+    open: Vec<(u32, i64)>,
+    now_ns: i64,
+    self_ns: &'a [AtomicI64],
+}
+
+impl SelfClock<'_> {
+    #[inline]
+    fn advance(&mut self, to_ns: i64) {
+        while let Some(&(row, end_ns)) = self.open.last() {
+            let until_ns = end_ns.clamp(self.now_ns, to_ns);
+            let total = &self.self_ns[row as usize];
+            total.store(total.load(Relaxed) + until_ns - self.now_ns, Relaxed);
+            self.now_ns = until_ns;
+            if end_ns > to_ns {
+                break;
+            }
+            self.open.pop();
+        }
+        self.now_ns = to_ns;
+    }
+}

@@ -1,0 +1,180 @@
+//! Gives each event the step that launched it.
+//!
+//! Steps pass down the tree and across links like the rest of attribution. Only then does host work
+//! that is still without one go by the clock.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use planedb_schema::{Events, Kind, NO_STEP, UNTIMED};
+
+use super::rows;
+use super::schedule::Schedule;
+use crate::recording::{Recording, StepMark};
+
+/// Links disagree on the step. It becomes null, and the clock does not get to decide.
+const DISPUTED: i64 = NO_STEP + 1;
+
+pub(super) fn assign(recording: &mut Recording, schedule: &Schedule<'_>, events: &Events) -> Vec<i64> {
+    let mut steps = vec![NO_STEP; events.shape.len()];
+    let Some(marks) = Marks::find(recording, schedule, events) else {
+        return steps;
+    };
+    for &(row, step) in &marks.rows {
+        steps[row as usize] = step;
+    }
+    let is_marked: Vec<_> = steps.iter().map(|&step| step != NO_STEP).collect();
+    schedule.propagate(&mut steps, |row, steps| {
+        if is_marked[row as usize] { steps[row as usize] } else { inherit(schedule, row, steps) }
+    });
+    if marks.are_spans {
+        let count = assign_by_time(recording, schedule, events, &marks, &mut steps);
+        let message = "No link ties some host work to a step, so it took the one that was open when it started.";
+        recording.warnings.add("step_by_time", count, message);
+    }
+    for step in &mut steps {
+        *step = if *step == DISPUTED { NO_STEP } else { *step };
+    }
+    steps
+}
+
+#[inline]
+fn inherit(schedule: &Schedule<'_>, row: u32, steps: &[i64]) -> i64 {
+    let from_parent = schedule.parent(row).map_or(NO_STEP, |parent| steps[parent as usize]);
+    if from_parent > DISPUTED {
+        return from_parent;
+    }
+    let causes = schedule.incoming(row).iter().map(|link| steps[link.from as usize]);
+    let mut known = causes.clone().filter(|&step| step > DISPUTED);
+    match known.next() {
+        Some(first) if known.all(|step| step == first) => first,
+        Some(_) => DISPUTED,
+        None => causes.fold(from_parent, i64::max),
+    }
+}
+
+/// The rows that tell their own step.
+struct Marks {
+    /// Each row and its step, sorted by row.
+    rows: Vec<(u32, i64)>,
+    /// Whether those rows are the steps themselves, and not only members of them.
+    are_spans: bool,
+}
+
+impl Marks {
+    fn find(recording: &Recording, schedule: &Schedule<'_>, events: &Events) -> Option<Self> {
+        let rank = |mark: &StepMark| match mark {
+            StepMark::Numbered(_) => 0,
+            StepMark::Unnumbered => 1,
+            StepMark::Member(_) => 2,
+        };
+        let best = recording.shapes.hints.iter().filter_map(|hints| hints.step).min_by_key(rank)?;
+        let marks = recording.shapes.map(|_, hints| hints.step.filter(|mark| rank(mark) == rank(&best)));
+        let rows = (0..events.shape.len()).filter_map(|row| {
+            let step = match marks[events.shape[row] as usize]? {
+                StepMark::Numbered(number) | StepMark::Member(number) => number.resolve(events.numbers_of(row)),
+                StepMark::Unnumbered => return Some((row as u32, 0)),
+            };
+            let whole_float = || step.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+            Some((row as u32, step.as_i64().or_else(whole_float).filter(|&step| step > DISPUTED)?))
+        });
+        let mut rows: Vec<_> = rows.collect();
+        if matches!(best, StepMark::Unnumbered) {
+            rows = number_outermost(&rows, schedule, events);
+        }
+        Some(Self { rows, are_spans: !matches!(best, StepMark::Member(_)) })
+    }
+}
+
+/// Numbers, in time order, the marked rows that no other marked row leads to.
+fn number_outermost(marked: &[(u32, i64)], schedule: &Schedule<'_>, events: &Events) -> Vec<(u32, i64)> {
+    let is_marked = |row| marked.binary_search_by_key(&row, |&(row, _)| row).is_ok();
+    let mut is_reached = vec![false; events.shape.len()];
+    schedule.propagate(&mut is_reached, |row, is_reached| {
+        let mut causes = schedule.parent(row).into_iter().chain(schedule.incoming(row).iter().map(|link| link.from));
+        causes.any(|cause| is_reached[cause as usize] || is_marked(cause))
+    });
+    let mut outermost: Vec<_> = marked.iter().map(|&(row, _)| row).filter(|&row| !is_reached[row as usize]).collect();
+    outermost.sort_by_key(|&row| rows::sort_key(events.start_ps[row as usize], 0));
+    let mut numbered: Vec<_> = outermost.into_iter().zip(0..).collect();
+    numbered.sort_unstable();
+    numbered
+}
+
+/// Gives how many events took their step from the clock.
+fn assign_by_time(
+    recording: &Recording,
+    schedule: &Schedule<'_>,
+    events: &Events,
+    marks: &Marks,
+    steps: &mut [i64],
+) -> usize {
+    let is_host_work =
+        recording.shapes.map(|shape, _| !shape.launched && !matches!(shape.kind, Kind::Counter | Kind::Derived));
+    let host_lines = recording.tracks.iter().map(|track| (&track.line, &recording.planes[track.line.plane as usize]));
+    let host_lines = host_lines.filter(|(_, plane)| plane.device.is_none());
+
+    let mut edges: HashMap<_, Vec<_>> = HashMap::default();
+    let mut around_steps = HashSet::default();
+    for (line, plane) in host_lines.clone() {
+        let on_line = &marks.rows[marks.rows.partition_point(|&(row, _)| row < line.rows.start)..];
+        for &(row, step) in on_line.iter().take_while(|&&(row, _)| row < line.rows.end) {
+            let (start, dur) = (events.start_ps[row as usize], events.dur_ps[row as usize]);
+            if start != UNTIMED && dur > 0 {
+                edges.entry(plane.pid).or_default().extend([(start, true, step), (start + dur, false, step)]);
+            }
+            let mut above = schedule.parent(row);
+            while let Some(ancestor) = above.filter(|&ancestor| around_steps.insert(ancestor)) {
+                above = schedule.parent(ancestor);
+            }
+        }
+    }
+    let calendars: HashMap<_, _> = edges.into_iter().map(|(pid, edges)| (pid, Calendar::new(edges))).collect();
+
+    let mut open_step = vec![NO_STEP; steps.len()];
+    for (line, plane) in host_lines {
+        let Some(calendar) = calendars.get(&plane.pid) else { continue };
+        for row in rows::of(line).filter(|&row| steps[row] == NO_STEP && is_host_work[events.shape[row] as usize]) {
+            open_step[row] = calendar.step_at(events.start_ps[row]);
+        }
+    }
+    // An event around a step may start at the same moment, but is no part of it.
+    around_steps.into_iter().for_each(|row| open_step[row as usize] = NO_STEP);
+
+    let mut count = 0;
+    schedule.propagate(steps, |row, steps| match steps[row as usize] {
+        NO_STEP => match inherit(schedule, row, steps) {
+            NO_STEP => {
+                count += usize::from(open_step[row as usize] != NO_STEP);
+                open_step[row as usize]
+            }
+            inherited => inherited,
+        },
+        known => known,
+    });
+    count
+}
+
+/// The moments at which a process's one open step changes, to [`NO_STEP`] if it has none or several.
+struct Calendar(Vec<(i64, i64)>);
+
+impl Calendar {
+    /// Takes the time of each edge of a step, whether it opens it, and the step.
+    fn new(mut edges: Vec<(i64, bool, i64)>) -> Self {
+        edges.sort_unstable();
+        let mut open = BTreeMap::new();
+        let changes = edges.into_iter().map(|(time, opens, step)| {
+            let spans = open.entry(step).or_insert(0);
+            *spans += if opens { 1 } else { -1 };
+            if *spans == 0 {
+                open.remove(&step);
+            }
+            (time, open.keys().next().copied().filter(|_| open.len() == 1).unwrap_or(NO_STEP))
+        });
+        Self(changes.collect())
+    }
+
+    fn step_at(&self, time: i64) -> i64 {
+        self.0[..self.0.partition_point(|&(change, _)| change <= time)].last().map_or(NO_STEP, |&(_, step)| step)
+    }
+}

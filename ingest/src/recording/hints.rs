@@ -1,0 +1,115 @@
+//! What a reader knows of a shape's events, in terms that every format shares.
+
+use planedb_schema::{LinkKind, Phase, TextId, Value};
+
+/// What the linker needs to know of a shape, beyond its kind and fields.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hints {
+    /// Neither a parent nor a child of the other events on its thread.
+    pub asynchronous: bool,
+    /// A call that always gives the device work to do.
+    pub launches: bool,
+    /// A user's range unless it lies inside the framework's own events, which look the same.
+    pub maybe_annotation: bool,
+    pub own: Attribution,
+    /// Whether `own.scope` continues the inherited `base` and does not replace it.
+    pub relative_scope: bool,
+    /// Whether the event's scope becomes the `base` of those below it.
+    pub opens_scope: bool,
+    pub step: Option<StepMark>,
+    pub region: Option<Region>,
+    pub ports: Vec<Port>,
+}
+
+/// One column of attribution.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Label<T> {
+    /// To be inherited.
+    #[default]
+    Unset,
+    /// Null, whatever there is to inherit.
+    Blank,
+    Is(T),
+}
+
+impl<T> Label<T> {
+    pub(crate) fn or(self, inherited: Self) -> Self {
+        match self {
+            Self::Unset => inherited,
+            known => known,
+        }
+    }
+
+    pub(crate) fn value(self) -> Option<T> {
+        match self {
+            Self::Is(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl<T> From<Option<T>> for Label<T> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Unset, Self::Is)
+    }
+}
+
+/// The code that an event belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Attribution {
+    pub module: Label<TextId>,
+    pub scope: Label<TextId>,
+    /// `Blank` only where a command buffer hides the op.
+    pub op: Label<TextId>,
+    pub annotation: Label<TextId>,
+    pub phase: Label<Phase>,
+    /// The path that relative scopes continue. Set by the linker alone.
+    pub base: Label<TextId>,
+}
+
+/// How an event tells its step. A trace uses only the first of these that it has, since their
+/// numbers do not agree.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum StepMark {
+    /// The event is the step of this number.
+    Numbered(Value),
+    /// The event is a step, to be numbered in time order from 0.
+    Unnumbered,
+    /// An earlier analysis put the event in the step of this number.
+    Member(Value),
+}
+
+/// An end of the time for which a pool thread runs one task. The task's events lie between the two
+/// as siblings, and the links that reach the start reach them too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Region {
+    Start,
+    Stop,
+}
+
+/// One end of a link. Each producer is linked to each consumer of the same rule and key.
+#[derive(Clone, Debug)]
+pub(crate) struct Port {
+    pub kind: LinkKind,
+    pub side: Side,
+    /// Keeps apart the keys of a reader's different rules.
+    pub rule: u8,
+    /// Integers, compared by their bits.
+    pub key: [Value; 4],
+    /// The bits of `key[0]` that count.
+    pub mask: i64,
+}
+
+impl Port {
+    /// A port whose key has up to four parts.
+    pub(crate) fn new(kind: LinkKind, side: Side, rule: u8, key: &[Value]) -> Self {
+        let key = std::array::from_fn(|part| key.get(part).copied().unwrap_or(Value::Null));
+        Self { kind, side, rule, key, mask: -1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Side {
+    Producer,
+    Consumer,
+}

@@ -1,0 +1,101 @@
+//! What a reader hands to the linker: events as the source has them, and hints about their meaning.
+
+mod hints;
+mod interner;
+mod warnings;
+
+use planedb_schema::{Line, LineSource, Plane, PlaneSource, Shape, Source};
+
+pub(crate) use hints::{Attribution, Hints, Label, Port, Region, Side, StepMark};
+pub(crate) use interner::Interner;
+pub(crate) use warnings::Warnings;
+
+/// One capture, read but not linked.
+#[derive(Debug, Default)]
+pub(crate) struct Recording {
+    pub format: &'static str,
+    pub host: Option<String>,
+    pub rank: Option<i64>,
+    /// Whether times count from the epoch.
+    pub has_wall_clock: bool,
+    pub texts: Interner,
+    pub planes: Vec<Plane>,
+    /// Sorted by plane.
+    pub tracks: Vec<Track>,
+    pub shapes: Shapes,
+    /// The batches of one line are in the source's order.
+    pub batches: Vec<Batch>,
+    pub source: Source,
+    pub warnings: Warnings,
+}
+
+impl Recording {
+    pub(crate) fn add_plane(&mut self, plane: Plane, source: PlaneSource) -> u32 {
+        self.planes.push(plane);
+        self.source.planes.push(source);
+        self.planes.len() as u32 - 1
+    }
+
+    pub(crate) fn add_line(&mut self, line: Line, source: LineSource) -> u32 {
+        let index = self.tracks.len() as u32;
+        self.tracks.push(Track { line, thread: index, within: None, correlation_space: 0 });
+        self.source.lines.push(source);
+        index
+    }
+}
+
+/// A line, and how it relates to the others.
+#[derive(Debug)]
+pub(crate) struct Track {
+    /// The linker fills in what depends on the events.
+    pub line: Line,
+    /// Lines with the same value are split off one thread, and nest as one.
+    pub thread: u32,
+    /// A line whose events cause the events of this one that start during them.
+    pub within: Option<u32>,
+    /// Correlation ids match only between lines with the same value.
+    pub correlation_space: u32,
+}
+
+/// Some events of one line, as parallel columns.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    pub line: u32,
+    /// What `start` counts from.
+    pub origin_ns: i128,
+    /// The unit of `start` and `dur`.
+    pub unit_ps: i64,
+    /// May be [`UNTIMED`](planedb_schema::UNTIMED).
+    pub start: Vec<i64>,
+    pub dur: Vec<i64>,
+    pub shape: Vec<u32>,
+    /// The slots of each event in turn.
+    pub numbers: Vec<i64>,
+}
+
+/// The shapes of a recording, each with its hints.
+#[derive(Debug, Default)]
+pub(crate) struct Shapes {
+    pub shapes: Vec<Shape>,
+    pub hints: Vec<Hints>,
+}
+
+impl Shapes {
+    pub(crate) fn add(&mut self, shape: Shape, hints: Hints) -> u32 {
+        self.shapes.push(shape);
+        self.hints.push(hints);
+        self.shapes.len() as u32 - 1
+    }
+
+    /// Adds an altered copy of a shape, for those of its events that turn out to differ.
+    pub(crate) fn add_variant(&mut self, of: u32, alter: impl FnOnce(&mut Shape, &mut Hints)) -> u32 {
+        let (mut shape, mut hints) = (self.shapes[of as usize].clone(), self.hints[of as usize].clone());
+        alter(&mut shape, &mut hints);
+        self.add(shape, hints)
+    }
+
+    /// One value for each shape, for a pass over the events to index.
+    pub(crate) fn map<'a, T>(&'a self, value: impl Fn(&'a Shape, &'a Hints) -> T) -> Vec<T> {
+        self.shapes.iter().zip(&self.hints).map(|(shape, hints)| value(shape, hints)).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! Registers the tables, and builds those that are not `events` or `kernels`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, project_schema};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::SessionContext;
+use futures::StreamExt;
+use planedb_schema::tables::{self, Table};
+use planedb_schema::{Link, LinkKind, NO_EVENT, StatsTemplate, Summary};
+use planedb_storage::{EventParts, TextTier, TraceReader};
+
+use crate::arrays::{gather, integers, optional_integers, optional_texts, texts, timestamps};
+use crate::error::external;
+use crate::scan::{EventsTable, Filters, Source, Traces, is_about_traces};
+
+/// Makes all the columns of a table for some traces. It may leave blank those not in the schema.
+type Build = fn(&[Arc<TraceReader>], &Schema) -> Result<Vec<ArrayRef>>;
+
+pub(crate) fn register(context: &SessionContext) -> Result<()> {
+    context.register_table(tables::EVENTS.name, Arc::new(EventsTable::events(None)))?;
+    context.register_table(tables::KERNELS.name, Arc::new(EventsTable::kernels()))?;
+    let others: [(_, Build, _); 6] = [
+        (&tables::RUNS, runs, usize::MAX),
+        (&tables::TRACES, traces, 4096),
+        (&tables::PLANES, planes, 64),
+        (&tables::LINES, lines, 64),
+        (&tables::LINKS, links, 1),
+        (&tables::WARNINGS, warnings, 4096),
+    ];
+    for (table, build, traces_in_a_batch) in others {
+        context.register_table(
+            table.name,
+            Arc::new(BuiltTable { table, schema: table.schema(), build, traces_in_a_batch }),
+        )?;
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct BuiltTable {
+    table: &'static Table,
+    schema: SchemaRef,
+    build: Build,
+    traces_in_a_batch: usize,
+}
+
+#[async_trait]
+impl TableProvider for BuiltTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(filters.iter().copied().map(is_about_traces).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let traces = Filters::new(filters, session)?.select_traces(&Traces::of(session))?;
+        let groups: Vec<_> = traces.chunks(self.traces_in_a_batch).map(<[_]>::to_vec).collect();
+        let (whole, wanted) = (self.schema(), project_schema(&self.schema, projection)?);
+        let projection = projection.cloned().unwrap_or_else(|| (0..whole.fields().len()).collect());
+        let (build, schema) = (self.build, Arc::clone(&wanted));
+        let batch = move |group: Vec<_>| {
+            Ok(RecordBatch::try_new(Arc::clone(&whole), build(&group, &wanted)?)?.project(&projection)?)
+        };
+        let open = move |_, _: &_| futures::stream::iter(groups.clone()).map(batch.clone()).boxed();
+        Ok(Source::new(self.table, schema, filters, 1, open).into_plan())
+    }
+}
+
+/// The `run` and `trace_id` columns, given which of `traces` each row belongs to.
+fn identity(traces: &[Arc<TraceReader>], owners: impl Iterator<Item = usize> + Clone) -> Result<Vec<ArrayRef>> {
+    let keys = owners.map(|owner| Some(owner as u32));
+    let ids: Vec<_> = traces.iter().map(|trace| trace.summary().trace_id.to_string()).collect();
+    let runs = gather(keys.clone(), |owner| &traces[owner as usize].summary().run)?;
+    Ok(vec![runs, gather(keys, |owner| &ids[owner as usize])?])
+}
+
+/// Each item of each list, with the list's index and its own.
+fn flatten<'a, T: 'a>(lists: impl Iterator<Item = &'a [T]>) -> Vec<(usize, u32, &'a T)> {
+    lists.enumerate().flat_map(|(owner, list)| list.iter().zip(0..).map(move |(item, id)| (owner, id, item))).collect()
+}
+
+fn runs(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
+    let mut runs: BTreeMap<&str, Vec<&Summary>> = BTreeMap::new();
+    for summary in traces.iter().map(|trace| trace.summary()) {
+        runs.entry(&summary.run).or_default().push(summary);
+    }
+    Ok(vec![
+        texts(runs.keys()),
+        integers(runs.values().map(|traces| traces.len() as i64)),
+        integers(runs.values().map(|traces| traces.iter().map(|trace| trace.events as i64).sum::<i64>())),
+        timestamps(runs.values().map(|traces| traces.iter().map(|trace| trace.start_ns).min())),
+        timestamps(runs.values().map(|traces| traces.iter().map(|trace| trace.end_ns).max())),
+    ])
+}
+
+fn traces(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
+    let rows = traces.iter().map(|trace| trace.summary());
+    let count = |value: fn(&Summary) -> u64| integers(rows.clone().map(|row| value(row) as i64));
+    let time = |value: fn(&Summary) -> i64| timestamps(rows.clone().map(|row| Some(value(row))));
+    let own = vec![
+        optional_texts(rows.clone().map(|row| row.host.as_deref())),
+        optional_integers(rows.clone().map(|row| row.rank)),
+        texts(rows.clone().map(|row| &row.format)),
+        optional_texts(rows.clone().map(|row| row.source.as_deref())),
+        texts(rows.clone().map(|row| serde_json::json!(row.labels).to_string())),
+        time(|row| row.start_ns),
+        time(|row| row.end_ns),
+        time(|row| row.ingested_ns),
+        count(|row| row.events),
+        count(|row| row.source_bytes),
+        count(|row| row.stored_bytes),
+        count(|row| row.link_version.into()),
+    ];
+    Ok([identity(traces, 0..traces.len())?, own].concat())
+}
+
+fn planes(traces: &[Arc<TraceReader>], wanted: &Schema) -> Result<Vec<ArrayRef>> {
+    let rows = flatten(traces.iter().map(|trace| trace.planes()));
+    let mut stats = vec![String::new(); rows.len()];
+    if wanted.index_of("stats").is_ok() {
+        let mut objects = stats.iter_mut();
+        for trace in traces {
+            let (source, texts) = (trace.source().map_err(external)?, trace.texts(TextTier::Stats).map_err(external)?);
+            for (plane, object) in source.planes.iter().zip(&mut objects) {
+                StatsTemplate::new(&plane.stats, &texts, &source).write(&[], object);
+            }
+        }
+    }
+    let own = vec![
+        integers(rows.iter().map(|&(_, id, _)| id)),
+        texts(rows.iter().map(|(.., plane)| &plane.name)),
+        optional_integers(rows.iter().map(|(.., plane)| plane.pid)),
+        optional_integers(rows.iter().map(|(.., plane)| plane.device)),
+        texts(stats),
+    ];
+    Ok([identity(traces, rows.iter().map(|row| row.0))?, own].concat())
+}
+
+fn lines(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
+    let lines: Vec<_> = traces.iter().map(|trace| trace.lines().map_err(external)).collect::<Result<_>>()?;
+    let rows = flatten(lines.iter().map(|lines| &lines[..]));
+    let own = vec![
+        integers(rows.iter().map(|(.., line)| line.plane)),
+        integers(rows.iter().map(|&(_, id, _)| id)),
+        texts(rows.iter().map(|(.., line)| &line.name)),
+        optional_integers(rows.iter().map(|(.., line)| line.tid)),
+    ];
+    Ok([identity(traces, rows.iter().map(|row| row.0))?, own].concat())
+}
+
+fn links(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
+    let links: Vec<_> = traces.iter().map(|trace| all_links(trace).map_err(external)).collect::<Result<_>>()?;
+    let rows = flatten(links.iter().map(|links| &links[..]));
+    let own = vec![
+        gather(rows.iter().map(|(.., link)| Some(link.kind as u32)), |kind| LinkKind::ALL[kind as usize].as_str())?,
+        integers(rows.iter().map(|(.., link)| link.from)),
+        integers(rows.iter().map(|(.., link)| link.to)),
+    ];
+    Ok([identity(traces, rows.iter().map(|row| row.0))?, own].concat())
+}
+
+/// The stored links, and the launches, which are stored as parents.
+fn all_links(trace: &TraceReader) -> Result<Vec<Link>, planedb_storage::Error> {
+    let (mut links, heads) = (trace.links()?.to_vec(), trace.heads()?);
+    for (index, info) in trace.blocks()?.iter().enumerate() {
+        let block =
+            trace.block(index, EventParts { id: true, parent_id: true, shape: true, ..EventParts::default() })?;
+        let events = &block.events;
+        let rows = info.rows.clone().map(|row| row - block.first_row);
+        let launched =
+            rows.filter(|&row| heads[events.shape[row] as usize].launched && events.parent_id[row] != NO_EVENT);
+        links.extend(launched.map(|row| Link {
+            from: events.parent_id[row],
+            to: events.id[row],
+            kind: LinkKind::Launch,
+        }));
+    }
+    Ok(links)
+}
+
+fn warnings(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
+    let rows = flatten(traces.iter().map(|trace| &trace.summary().warnings[..]));
+    let own = vec![
+        texts(rows.iter().map(|(.., warning)| &warning.code)),
+        integers(rows.iter().map(|(.., warning)| warning.count as i64)),
+        texts(rows.iter().map(|(.., warning)| &warning.message)),
+    ];
+    Ok([identity(traces, rows.iter().map(|row| row.0))?, own].concat())
+}

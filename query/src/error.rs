@@ -1,0 +1,88 @@
+//! Why a query fails, in words for the person who wrote it.
+
+use std::time::Duration;
+
+use arrow::error::ArrowError;
+use datafusion::common::{Column, DataFusionError, SchemaError};
+use planedb_schema::tables;
+
+/// Why a query fails.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The SQL or its parameters are at fault. The message gives the position where it is known.
+    #[error("{0}")]
+    Sql(String),
+    /// The query ran for longer than it may.
+    #[error("the query ran for over {} seconds: narrow it by run, trace or time", .0.as_secs())]
+    Timeout(Duration),
+    /// The query needs more memory than it may take.
+    #[error("the query needs too much memory: narrow it, or aggregate before joining ({0})")]
+    OutOfMemory(String),
+    /// A trace could not be read.
+    #[error("{0}")]
+    Storage(String),
+    /// The result could not be written.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// A fault in planedb.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+/// Carries a storage error through DataFusion.
+pub(crate) fn external(error: planedb_storage::Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let message = match error.find_root() {
+            DataFusionError::External(cause) if cause.is::<planedb_storage::Error>() => {
+                return Self::Storage(cause.to_string());
+            }
+            DataFusionError::ResourcesExhausted(detail) => return Self::OutOfMemory(detail.clone()),
+            DataFusionError::IoError(cause) => return Self::Internal(cause.to_string()),
+            DataFusionError::SQL(cause, _) => cause.to_string(),
+            DataFusionError::SchemaError(cause, _) => match &**cause {
+                SchemaError::FieldNotFound { field, valid_fields } => unknown_column(field, valid_fields),
+                other => other.to_string(),
+            },
+            DataFusionError::Plan(message) if message.starts_with("table '") && message.ends_with("' not found") => {
+                let names = tables::ALL.map(|table| table.name).join(", ");
+                format!("{}; the tables are {names}", message.replace("datafusion.public.", ""))
+            }
+            DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),
+            other => other.to_string(),
+        };
+        Self::Sql(match error.diagnostic().and_then(|diagnostic| diagnostic.span) {
+            Some(span) if !message.contains("Line: ") => {
+                format!("{message} (at line {}, column {})", span.start.line, span.start.column)
+            }
+            _ => message,
+        })
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::IoError(_, cause) => Self::Io(cause),
+            other => Self::Sql(format!("the result cannot be written in this format: {other}")),
+        }
+    }
+}
+
+fn unknown_column(wanted: &Column, columns: &[Column]) -> String {
+    let name = wanted.name.to_lowercase();
+    let mut scored: Vec<_> =
+        columns.iter().map(|it| (strsim::jaro_winkler(&name, &it.name), it.name.as_str())).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    scored.dedup_by_key(|(_, name)| *name);
+    let near: Vec<_> = scored.iter().filter(|(score, _)| *score > 0.75).take(3).map(|(_, name)| *name).collect();
+    let advice = match near[..] {
+        [] => "text goes in single quotes, and DESCRIBE lists a table's columns".to_owned(),
+        _ => format!("did you mean {}?", near.join(" or ")),
+    };
+    format!("there is no column {}: {advice}", wanted.flat_name())
+}

@@ -1,0 +1,32 @@
+//! Answers SQL over linked traces, with DataFusion.
+//!
+//! [`Engine::query`] is the only way in. It is read-only, and reaches nothing but the traces that it
+//! is given.
+//!
+//! ```
+//! use planedb_query::{Engine, Format, Query};
+//!
+//! let engine = Engine::new()?;
+//! let query = Query::new("SELECT count(*) + $1 AS n FROM events").bind(2);
+//! let rows = futures::executor::block_on(engine.query(query, [].into()))?;
+//! assert_eq!(rows.into_text(Format::Json)?, "[{\"n\":2}]\n");
+//! # Ok::<(), planedb_query::Error>(())
+//! ```
+
+mod arrays;
+mod catalog;
+mod engine;
+mod error;
+mod functions;
+mod output;
+mod query;
+mod rows;
+mod scan;
+mod statement;
+mod walk;
+
+pub use engine::Engine;
+pub use error::Error;
+pub use output::{Format, write_batches};
+pub use query::{Param, Query};
+pub use rows::Rows;

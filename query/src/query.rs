@@ -1,0 +1,77 @@
+//! SQL text with the values of its parameters.
+
+use std::collections::HashMap;
+
+/// SQL text with the values of its parameters.
+///
+/// A parameter stands for one value and is never read as SQL, whatever it holds.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub(crate) sql: String,
+    /// By name, or by number from 1, without the `$`.
+    pub(crate) params: HashMap<String, Param>,
+    positional: usize,
+}
+
+impl Query {
+    /// One SQL statement.
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), params: HashMap::new(), positional: 0 }
+    }
+
+    /// Gives the value of `$1`, then of `$2`, and so on.
+    pub fn bind(mut self, value: impl Into<Param>) -> Self {
+        self.positional += 1;
+        let name = self.positional.to_string();
+        self.bind_named(&name, value)
+    }
+
+    /// Gives the value of `$name`.
+    pub fn bind_named(mut self, name: &str, value: impl Into<Param>) -> Self {
+        self.params.insert(name.trim_start_matches('$').to_owned(), value.into());
+        self
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Query {
+    fn from(sql: T) -> Self {
+        Self::new(sql.as_ref())
+    }
+}
+
+/// The value of a parameter.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Param {
+    /// `NULL`.
+    Null,
+    /// A boolean.
+    Bool(bool),
+    /// An integer.
+    Int(i64),
+    /// A floating-point number.
+    Float(f64),
+    /// Text.
+    Text(String),
+}
+
+macro_rules! param_from {
+    ($($type:ty => $variant:ident,)*) => {$(
+        impl From<$type> for Param {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+param_from! {
+    bool => Bool,
+    i32 => Int,
+    u32 => Int,
+    i64 => Int,
+    f64 => Float,
+    &str => Text,
+    String => Text,
+    planedb_schema::TraceId => Text,
+}

@@ -1,0 +1,67 @@
+//! The identity of a trace.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A trace's id: 32 hex digits, of which the first 8 hash its run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct TraceId(u128);
+
+/// Text that is not a [`TraceId`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a trace id: expected 32 hex digits, as in the `trace_id` column of `traces`")]
+pub struct InvalidTraceId(String);
+
+impl TraceId {
+    /// Joins a hash of the run and a hash of all that identifies the trace.
+    pub fn from_hashes(run: &[u8; 32], trace: &[u8; 32]) -> Self {
+        let bytes = std::array::from_fn(|i| if i < 4 { run[i] } else { trace[i] });
+        Self(u128::from_be_bytes(bytes))
+    }
+
+    /// The digits that all traces of one run share.
+    pub fn run_prefix(self) -> String {
+        format!("{:08x}", self.0 >> 96)
+    }
+}
+
+impl fmt::Display for TraceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl fmt::Debug for TraceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for TraceId {
+    type Err = InvalidTraceId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidTraceId> {
+        let well_formed = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        match u128::from_str_radix(text, 16) {
+            Ok(id) if well_formed => Ok(Self(id)),
+            _ => Err(InvalidTraceId(text.to_owned())),
+        }
+    }
+}
+
+impl From<TraceId> for String {
+    fn from(id: TraceId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for TraceId {
+    type Error = InvalidTraceId;
+
+    fn try_from(text: String) -> Result<Self, InvalidTraceId> {
+        text.parse()
+    }
+}

@@ -1,0 +1,31 @@
+//! The vocabulary that planedb's crates share: the SQL [`tables`], the [`LinkedTrace`] that
+//! ingest hands to storage, and the [`xplane`] messages with their builder.
+//!
+//! ```
+//! use planedb_schema::xplane::SpaceBuilder;
+//!
+//! let mut space = SpaceBuilder::new();
+//! let mut thread = space.plane("/host:CPU").line(1, "main");
+//! thread.event("train", 0, 5_000_000).stat("step_num", 7);
+//! assert!(!space.encode().is_empty());
+//! ```
+
+mod events;
+mod id;
+mod json;
+mod kind;
+mod shape;
+mod source;
+pub mod tables;
+mod text;
+mod trace;
+pub mod xplane;
+
+pub use events::{Events, Link, LinkKind, NO_EVENT, NO_STEP, UNTIMED, floor_ns};
+pub use id::{InvalidTraceId, TraceId};
+pub use json::StatsTemplate;
+pub use kind::{Kind, KindSet, Phase};
+pub use shape::{Field, NumberType, Shape, Stat, Value};
+pub use source::{Definition, LineSource, PlaneSource, Source, StatName};
+pub use text::{TextId, Texts};
+pub use trace::{Context, Extent, Line, LinkedTrace, Plane, Summary, Warning};

@@ -1,0 +1,128 @@
+//! The tables.
+
+use super::Type::{Integer, Json, Text, Timestamp};
+use super::event_columns::{COLUMNS, EventColumn};
+use super::{Column, Table, nullable, required};
+
+const fn as_in_events(column: EventColumn) -> Column {
+    COLUMNS[column as usize]
+}
+
+const RUN: Column = as_in_events(EventColumn::Run);
+const TRACE_ID: Column = as_in_events(EventColumn::TraceId);
+const PLANE_ID: Column = as_in_events(EventColumn::PlaneId);
+
+/// Every table.
+pub static ALL: [&Table; 8] = [&RUNS, &TRACES, &PLANES, &LINES, &EVENTS, &KERNELS, &LINKS, &WARNINGS];
+
+/// The `runs` table.
+pub static RUNS: Table = Table {
+    name: "runs",
+    doc: "One row for each run: a name that groups the ranks and captures of one job.",
+    extends: None,
+    columns: &[
+        required("run", Text, "The run's name."),
+        required("traces", Integer, "How many traces it has."),
+        required("events", Integer, "How many events they have."),
+        required("started_at", Timestamp, "The earliest start of its traces."),
+        required("ended_at", Timestamp, "The latest end of its traces."),
+    ],
+};
+
+/// The `traces` table.
+pub static TRACES: Table = Table {
+    name: "traces",
+    doc: "One row for each trace: one process's or host's capture.",
+    extends: None,
+    columns: &[
+        RUN,
+        required("trace_id", Text, "32 hex digits that hash the run, the host, the rank and the content."),
+        nullable("host", Text, "As given at ingest, else as the trace says."),
+        nullable("rank", Integer, "As given at ingest, else as the trace says."),
+        required("format", Text, "The [format](formats.md) that it came in."),
+        nullable("source", Text, "The name of the file that it came from, if known."),
+        required("labels", Json, "The labels given at ingest. Read them with `stat`."),
+        required("started_at", Timestamp, "The start of its first event."),
+        required("ended_at", Timestamp, "The end of its last event."),
+        required("ingested_at", Timestamp, "When it arrived."),
+        required("events", Integer, "How many events it has."),
+        required("source_bytes", Integer, "The size of the source, decompressed."),
+        required("stored_bytes", Integer, "The size of its files in the store. 0 in a query over files."),
+        required("link_version", Integer, "The version of the rules that linked it."),
+    ],
+};
+
+/// The `planes` table.
+pub static PLANES: Table = Table {
+    name: "planes",
+    doc: "One row for each process or device.",
+    extends: None,
+    columns: &[
+        RUN,
+        TRACE_ID,
+        PLANE_ID,
+        as_in_events(EventColumn::Plane),
+        nullable("pid", Integer, "The process id, if recorded."),
+        nullable("device", Integer, "The device's number, if the plane is a device."),
+        required("stats", Json, "All that was recorded with the plane, such as a device's properties."),
+    ],
+};
+
+/// The `lines` table.
+pub static LINES: Table = Table {
+    name: "lines",
+    doc: "One row for each thread, stream or counter track.",
+    extends: None,
+    columns: &[
+        RUN,
+        TRACE_ID,
+        PLANE_ID,
+        as_in_events(EventColumn::LineId),
+        as_in_events(EventColumn::Line),
+        nullable("tid", Integer, "The source's key for a thread, which is not always the system's thread id."),
+    ],
+};
+
+/// The `events` table.
+pub static EVENTS: Table = Table {
+    name: "events",
+    doc: "One row for each event in the source. None is dropped, and none is made up.",
+    extends: None,
+    columns: COLUMNS.split_at(EventColumn::GridX as usize).0,
+};
+
+/// The `kernels` table.
+pub static KERNELS: Table = Table {
+    name: "kernels",
+    doc: "The rows of `events` whose `kind` is `kernel`, with all their columns and these.",
+    extends: Some(&EVENTS),
+    columns: COLUMNS.split_at(EventColumn::GridX as usize).1,
+};
+
+/// The `links` table.
+pub static LINKS: Table = Table {
+    name: "links",
+    doc: "One row for each causal edge that is not nesting.",
+    extends: None,
+    columns: &[
+        RUN,
+        TRACE_ID,
+        required("kind", Text, "`launch`, `context`, `flow`, `backward` or `wait`."),
+        required("from_id", Integer, "The `id` of the cause."),
+        required("to_id", Integer, "The `id` of the effect."),
+    ],
+};
+
+/// The `warnings` table.
+pub static WARNINGS: Table = Table {
+    name: "warnings",
+    doc: "One row for each kind of oddity in a trace: repairs, orphans, and the profiler's own errors.",
+    extends: None,
+    columns: &[
+        RUN,
+        TRACE_ID,
+        required("code", Text, "A stable name for the kind."),
+        required("count", Integer, "How often it occurred."),
+        required("message", Text, "What it means, and what to do about it."),
+    ],
+};

@@ -1,0 +1,74 @@
+//! The columns of `events` and `kernels`.
+
+use super::{Column, Type, nullable, required};
+
+/// Declares the columns and, in the same order, an enum by which a scan names them.
+macro_rules! event_columns {
+    ($($variant:ident = $presence:ident $name:literal $type:ident $doc:literal,)*) => {
+        /// A column of `events` or `kernels`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum EventColumn {
+            $(#[doc = $doc] $variant,)*
+        }
+
+        impl EventColumn {
+            /// Every column, indexed by its position in `kernels`, which begins with those of `events`.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+        }
+
+        pub(super) const COLUMNS: &[Column] = &[$($presence($name, Type::$type, $doc),)*];
+    };
+}
+
+event_columns! {
+    Run = required "run" Text "The run that the trace belongs to.",
+    TraceId = required "trace_id" Text "The trace.",
+    Host = nullable "host" Text "The trace's host.",
+    Rank = nullable "rank" Integer "The trace's rank.",
+    PlaneId = required "plane_id" Integer "The process or device, unique in the trace.",
+    Plane = required "plane" Text "The plane's name.",
+    LineId = required "line_id" Integer "The thread, stream or counter track, unique in the trace.",
+    Line = required "line" Text "The line's name.",
+    Id = required "id" Integer "The event's position in a depth-first walk of the trace.",
+    ParentId = nullable "parent_id" Integer
+        "The innermost event on the thread that contains this one; for device work, the call that launched it.",
+    Depth = required "depth" Integer "How many events are above this one. A root has 0.",
+    LastId = required "last_id" Integer "The descendants of `e` are the events with `id > e.id AND id <= e.last_id`.",
+    Kind = required "kind" Text
+        "`host`, `op`, `annotation`, `python`, `runtime` (a CUDA or HIP call), `kernel`, `memcpy`, `memset`, \
+         `graph` (a whole graph launch with no kernel records), `device_op` (a TPU or XLA:CPU op), `sync`, \
+         `counter`, or `derived` (restates other events: never sum it with them).",
+    Name = required "name" Text "As recorded, without encoded metadata or duration suffixes.",
+    Ts = nullable "ts" Timestamp "When it started, on the wall clock. Null for an untimed event.",
+    StartNs = nullable "start_ns" Integer "`ts` as nanoseconds since the epoch.",
+    EndNs = nullable "end_ns" Integer "When it ended, likewise.",
+    DurNs = required "dur_ns" Integer "`end_ns - start_ns`. For an aggregate event, the total of its occurrences.",
+    SelfNs = required "self_ns" Integer
+        "The time for which it is the latest-started open event on its thread. For a kernel, copy, set or graph \
+         it is `dur_ns`; for `derived`, 0.",
+    StartPs = nullable "start_ps" Integer "The exact start, in picoseconds from the trace's `started_at`.",
+    DurPs = required "dur_ps" Integer "The exact duration, in picoseconds.",
+    Bytes = nullable "bytes" Integer "The size of a copy or set.",
+    Value = nullable "value" Float "The value of a counter sample.",
+    Occurrences = nullable "occurrences" Integer "How many events an aggregate event stands for.",
+    Device = nullable "device" Integer "The number of the device that it ran on.",
+    Stream = nullable "stream" Integer "The stream that it ran on.",
+    CorrelationId = nullable "correlation_id" Integer "The profiler's id for a call and the device work that it caused.",
+    LaunchId = nullable "launch_id" Integer "The `id` of the call that launched this device work.",
+    Module = nullable "module" Text "The XLA module, or the innermost `nn.Module`.",
+    Scope = nullable "scope" Text "A path joined by `/`: XLA's or TensorFlow's op name, or the chain of `nn.Module`s.",
+    Op = nullable "op" Text "The HLO instruction, or the innermost framework operator.",
+    Annotation = nullable "annotation" Text "The innermost range that the user named.",
+    Step = nullable "step" Integer "The number of the step that launched the work, even if it ran later.",
+    Phase = nullable "phase" Text "`forward`, `backward` or `optimizer`.",
+    Stats = required "stats" Json "All that was recorded with the event. Read it with `stat`, `stat_int` and `stat_float`.",
+    GridX = nullable "grid_x" Integer "Blocks in the grid, along x.",
+    GridY = nullable "grid_y" Integer "Blocks in the grid, along y.",
+    GridZ = nullable "grid_z" Integer "Blocks in the grid, along z.",
+    BlockX = nullable "block_x" Integer "Threads in a block, along x.",
+    BlockY = nullable "block_y" Integer "Threads in a block, along y.",
+    BlockZ = nullable "block_z" Integer "Threads in a block, along z.",
+    Registers = nullable "registers" Integer "Registers for each thread.",
+    SharedBytes = nullable "shared_bytes" Integer "Shared memory for each block, static and dynamic together.",
+    OccupancyPct = nullable "occupancy_pct" Float "The profiler's estimate of occupancy, from 0 to 100.",
+}

@@ -1,0 +1,81 @@
+//! Errors as replies: `{"error": {"code", "message"}}` with a fitting status.
+
+use std::io;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use planedb::{Error, IngestError, QueryError, StorageError};
+use serde_json::json;
+
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    status: StatusCode,
+    code: &'static str,
+    pub message: String,
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        Self { status, code, message: message.to_string() }
+    }
+
+    pub(crate) fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+    }
+
+    pub(crate) fn not_found(message: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+}
+
+const INTERNAL: (StatusCode, &str) = (StatusCode::INTERNAL_SERVER_ERROR, "internal");
+
+fn of_io(error: &io::Error) -> (StatusCode, &'static str) {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+        _ => INTERNAL,
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (status, code) = match &error {
+            Error::Ingest(IngestError::Io(cause))
+            | Error::Storage(StorageError::Io { cause, .. })
+            | Error::Io(cause) => of_io(cause),
+            Error::Ingest(IngestError::Empty) => (StatusCode::BAD_REQUEST, "empty_trace"),
+            Error::Ingest(IngestError::Foreign { .. }) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unknown_format"),
+            Error::Ingest(IngestError::TooLarge { .. }) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Error::Ingest(_) => (StatusCode::BAD_REQUEST, "damaged_trace"),
+            Error::UnknownTrace(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Error::Query(QueryError::Sql(_)) => (StatusCode::BAD_REQUEST, "bad_sql"),
+            Error::Query(QueryError::Timeout(_)) => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
+            Error::Query(QueryError::OutOfMemory(_)) => (StatusCode::UNPROCESSABLE_ENTITY, "out_of_memory"),
+            Error::Query(QueryError::Storage(_)) | Error::Storage(_) => (StatusCode::INTERNAL_SERVER_ERROR, "storage"),
+            _ => INTERNAL,
+        };
+        Self::new(status, code, error)
+    }
+}
+
+impl From<io::Error> for ApiError {
+    fn from(error: io::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl From<tokio::task::JoinError> for ApiError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::new(INTERNAL.0, INTERNAL.1, error)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        if self.status.is_server_error() {
+            log::error!("{}", self.message);
+        }
+        (self.status, Json(json!({"error": {"code": self.code, "message": self.message}}))).into_response()
+    }
+}

@@ -1,0 +1,121 @@
+//! `GET /query` and `POST /query`.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use axum::http::HeaderMap;
+use axum::http::header::ACCEPT;
+use axum::response::Response;
+use planedb::{Format, Param, Query};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::JSON;
+use crate::error::ApiError;
+use crate::params::Params;
+use crate::{App, streaming};
+
+/// A format, and its content type.
+type Output = (Format, &'static str);
+
+/// By their names in `format=`. The first is the default.
+const OUTPUTS: [(&str, Output); 6] = [
+    ("json", (Format::Json, JSON)),
+    ("ndjson", (Format::Ndjson, "application/x-ndjson")),
+    ("csv", (Format::Csv, "text/csv; charset=utf-8")),
+    ("arrow", (Format::Arrow, "application/vnd.apache.arrow.stream")),
+    ("parquet", (Format::Parquet, "application/vnd.apache.parquet")),
+    ("table", (Format::Table, "text/plain; charset=utf-8")),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct JsonBody {
+    sql: String,
+    #[serde(default)]
+    params: Value,
+}
+
+pub(super) async fn from_url(
+    State(app): State<Arc<App>>,
+    mut params: Params,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let sql: String = params.take("sql")?.ok_or_else(|| ApiError::bad_request("give the SQL in `sql=`, or POST it"))?;
+    let query = bind(Query::new(sql), params.take("params")?.unwrap_or_default())?;
+    answer(&app, query, output(params, &headers)?).await
+}
+
+/// No SQL begins with a brace, so the body is told from JSON whatever its content type says.
+pub(super) async fn from_body(
+    State(app): State<Arc<App>>,
+    params: Params,
+    headers: HeaderMap,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Response, ApiError> {
+    let body = body.map_err(|refusal| ApiError::new(refusal.status(), "bad_request", refusal.body_text()))?;
+    let text =
+        str::from_utf8(&body).map_err(|error| ApiError::bad_request(format_args!("send the SQL as UTF-8: {error}")))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let query = if text.trim_start().starts_with('{') {
+        let invalid =
+            |error| ApiError::bad_request(format_args!(r#"expected {{"sql": "...", "params": [...]}}: {error}"#));
+        let JsonBody { sql, params } = serde_json::from_str(text).map_err(invalid)?;
+        bind(Query::new(sql), params)?
+    } else {
+        Query::new(text)
+    };
+    answer(&app, query, output(params, &headers)?).await
+}
+
+pub(super) async fn answer(app: &App, query: Query, (format, content_type): Output) -> Result<Response, ApiError> {
+    let rows = app.db.query_async(query).await?;
+    streaming::reply(content_type, move |out| Ok(rows.write(format, out)?)).await
+}
+
+fn bind(query: Query, params: Value) -> Result<Query, ApiError> {
+    match params {
+        Value::Null => Ok(query),
+        Value::Array(values) => values.into_iter().try_fold(query, |query, value| Ok(query.bind(param(value)?))),
+        Value::Object(values) => {
+            values.into_iter().try_fold(query, |query, (name, value)| Ok(query.bind_named(&name, param(value)?)))
+        }
+        _ => Err(ApiError::bad_request("`params` must be an array, for $1 and $2, or an object, for $name")),
+    }
+}
+
+fn param(value: Value) -> Result<Param, ApiError> {
+    let param = match &value {
+        Value::Null => Some(Param::Null),
+        Value::Bool(value) => Some(Param::Bool(*value)),
+        Value::String(text) => Some(Param::Text(text.clone())),
+        Value::Number(number) if number.is_f64() => number.as_f64().map(Param::Float),
+        other => other.as_i64().map(Param::Int),
+    };
+    let message =
+        format_args!("a parameter must be text, a signed 64-bit integer, a float, a boolean or null, not {value}");
+    param.ok_or_else(|| ApiError::bad_request(message))
+}
+
+/// `format=` if given, else the known type that `Accept` likes best, else JSON.
+fn output(mut params: Params, headers: &HeaderMap) -> Result<Output, ApiError> {
+    let accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()).flat_map(|it| it.split(','));
+    let accepted = accepted.filter_map(|range| {
+        let mut parts = range.split(';').map(str::trim);
+        let media_type = parts.next()?;
+        // Many clients list `text/plain` without meaning a table.
+        let mut offered = OUTPUTS.iter().map(|&(_, output)| output).filter(|(format, _)| *format != Format::Table);
+        let output = offered
+            .find(|(_, offered)| offered.split(';').next().is_some_and(|it| it.eq_ignore_ascii_case(media_type)))?;
+        Some((parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0_f32), output))
+    });
+    let best =
+        accepted.filter(|(quality, _)| *quality > 0.0).min_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, output)| output);
+
+    let (format, content_type) = params.take_choice("format", &OUTPUTS)?.or(best).unwrap_or(OUTPUTS[0].1);
+    let raw = params.take_choice("escape", &[("formulas", false), ("none", true)])? == Some(true);
+    params.finish()?;
+    Ok((if raw && format == Format::Csv { Format::RawCsv } else { format }, content_type))
+}

@@ -1,0 +1,66 @@
+//! The routes under `/traces`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_DISPOSITION;
+use axum::response::{IntoResponse, Response};
+use planedb::{Database, Error, ExportFormat, Format, Param, Query, TreeOptions};
+use serde_json::Value;
+
+use super::{JSON, blocking, query};
+use crate::error::ApiError;
+use crate::params::{Params, PathId};
+use crate::{App, streaming};
+
+pub(super) async fn list(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
+    let run = params.take("run")?.map_or(Param::Null, Param::Text);
+    params.finish()?;
+    let sql = "SELECT * FROM traces WHERE $1 IS NULL OR run = $1 ORDER BY run, started_at, trace_id";
+    query::answer(&app, Query::new(sql).bind(run), (Format::Json, JSON)).await
+}
+
+pub(super) async fn show(State(app): State<Arc<App>>, PathId(id): PathId) -> Result<Json<Value>, ApiError> {
+    let rows = move |db: &Database, sql| {
+        let text = db.query(Query::new(sql).bind(id))?.into_text(Format::Json)?;
+        Ok::<Vec<Value>, Error>(serde_json::from_str(&text).map_err(std::io::Error::from)?)
+    };
+    blocking(move || {
+        let mut trace =
+            rows(&app.db, "SELECT * FROM traces WHERE trace_id = $1")?.pop().ok_or(Error::UnknownTrace(id))?;
+        trace["warnings"] = rows(&app.db, "SELECT code, count, message FROM warnings WHERE trace_id = $1")?.into();
+        Ok(Json(trace))
+    })
+    .await
+}
+
+pub(super) async fn delete(State(app): State<Arc<App>>, PathId(id): PathId) -> Result<StatusCode, ApiError> {
+    blocking(move || app.db.delete(id)).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn tree(
+    State(app): State<Arc<App>>,
+    PathId(id): PathId,
+    mut params: Params,
+) -> Result<Response, ApiError> {
+    let mut options = TreeOptions::default();
+    (options.root, options.depth) = (params.take("root")?, params.take("depth")?);
+    params.finish()?;
+    streaming::reply(JSON, move |out| app.db.write_tree(id, &options, out)).await
+}
+
+pub(super) async fn export(
+    State(app): State<Arc<App>>,
+    PathId(id): PathId,
+    mut params: Params,
+) -> Result<Response, ApiError> {
+    let xplane = (ExportFormat::XPlane, "application/x-protobuf", "xplane.pb");
+    let chrome = (ExportFormat::Chrome, JSON, "trace.json");
+    let choices = [("xplane", xplane), ("chrome", chrome), ("json", chrome)];
+    let (format, content_type, extension) = params.take_choice("format", &choices)?.unwrap_or(xplane);
+    params.finish()?;
+    let reply = streaming::reply(content_type, move |out| app.db.export(id, format, out)).await?;
+    Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.{extension}\""))], reply).into_response())
+}

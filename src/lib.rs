@@ -1,0 +1,37 @@
+//! An embedded time-series store for ML and GPU profiles.
+//!
+//! planedb links each kernel to the code that caused it, keeps every event, and answers SQL.
+//!
+//! ```
+//! use planedb::{Database, Format, IngestOptions};
+//! # let folder = tempfile::tempdir()?;
+//!
+//! let db = Database::open(folder.path())?;
+//! db.ingest("examples/made-up.xplane.pb", &IngestOptions::run("demo"))?;
+//! let rows = db.query("SELECT module, sum(dur_ns) AS ns FROM kernels GROUP BY 1 ORDER BY 2 DESC")?;
+//! let csv = rows.into_text(Format::Csv)?;
+//!
+//! assert_eq!(csv, "module,ns\njit_train_step,4290000\njit_evaluate,510000\n");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Rows`] is also an iterator of [`arrow`] batches, and [`xplane`] lets a program write traces.
+
+mod database;
+mod error;
+mod export;
+mod find;
+mod report;
+mod tree;
+
+pub use arrow;
+pub use database::Database;
+pub use error::Error;
+pub use export::ExportFormat;
+pub use find::find_traces;
+pub use planedb_ingest::{Error as IngestError, IngestOptions, MAX_TRACE_BYTES, parse_time};
+pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, write_batches};
+pub use planedb_schema::{InvalidTraceId, TraceId, Warning, xplane};
+pub use planedb_storage::Error as StorageError;
+pub use report::{IngestReport, IngestedTrace};
+pub use tree::TreeOptions;

@@ -1,0 +1,153 @@
+//! The one seam through which traces are written and read.
+
+use std::fmt::Debug;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+/// A place for files, with no more abilities than an object store has. Paths are joined by `/`.
+pub trait Backend: Debug + Send + Sync {
+    /// Writes a new file. It is durable once a later [`commit`](Self::commit) in its folder returns.
+    fn put(&self, path: &str, content: &[u8]) -> io::Result<()>;
+
+    /// Makes a file appear whole or not at all, durably, and never before the files put beside it.
+    ///
+    /// Unless `replace` is set, a file that is there stays and the error is `AlreadyExists`.
+    fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()>;
+
+    /// Reads a whole file.
+    fn get(&self, path: &str) -> io::Result<(Entry, Bytes)>;
+
+    /// Reads parts of a file.
+    fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>>;
+
+    /// The files under a folder, at any depth and in any order.
+    fn list(&self, folder: &str) -> io::Result<Vec<Entry>>;
+
+    /// Removes a file durably. That it is already gone is no error.
+    fn delete(&self, path: &str) -> io::Result<()>;
+}
+
+/// A file in a [`Backend`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Where it is.
+    pub path: String,
+    /// Its length.
+    pub size: u64,
+    /// When it was written.
+    pub modified: SystemTime,
+}
+
+/// Files in a folder of this machine.
+#[derive(Debug)]
+pub struct LocalBackend {
+    root: PathBuf,
+}
+
+impl LocalBackend {
+    /// Keeps files under `root`.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// Syncs the folders from that of `path` up to the root, any of which may be new.
+    fn sync_folders(&self, path: &str) -> io::Result<()> {
+        Path::new(path).ancestors().skip(1).try_for_each(|folder| sync_folder(&self.root.join(folder)))
+    }
+
+    fn create(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        let path = self.root.join(path);
+        let create = || {
+            fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+            File::create_new(&path)
+        };
+        // A deletion removes the folders that it empties, and can do so between those two steps.
+        let mut file =
+            create().or_else(|error| if error.kind() == io::ErrorKind::NotFound { create() } else { Err(error) })?;
+        file.write_all(content)?;
+        file.sync_all()
+    }
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+fn entry(path: String, metadata: &fs::Metadata) -> io::Result<Entry> {
+    Ok(Entry { path, size: metadata.len(), modified: metadata.modified()? })
+}
+
+/// Another process may remove a file at any time.
+pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Backend for LocalBackend {
+    fn put(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        self.create(path, content)
+    }
+
+    fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()> {
+        let temporary = format!("{path}.{:016x}.tmp", crate::manifest::random());
+        let guard = tempfile::TempPath::try_from_path(self.root.join(&temporary))?;
+        self.create(&temporary, content)?;
+        self.sync_folders(path)?;
+        let target = self.root.join(path);
+        let renamed = if replace { guard.persist(&target) } else { guard.persist_noclobber(&target) };
+        // If another writer won, its file must be durable before the caller relies on it.
+        sync_folder(target.parent().unwrap_or(&self.root))?;
+        Ok(renamed?)
+    }
+
+    fn get(&self, path: &str) -> io::Result<(Entry, Bytes)> {
+        let mut file = File::open(self.root.join(path))?;
+        let mut content = Vec::new();
+        file.read_to_end(&mut content)?;
+        Ok((entry(path.to_owned(), &file.metadata()?)?, content.into()))
+    }
+
+    fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        let mut file = File::open(self.root.join(path))?;
+        let read = |range: &Range<u64>| {
+            let mut content = vec![0; (range.end - range.start) as usize];
+            file.seek(SeekFrom::Start(range.start))?;
+            file.read_exact(&mut content)?;
+            Ok(content.into())
+        };
+        ranges.iter().map(read).collect()
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let (mut folders, mut files) = (vec![folder.to_owned()], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for child in unless_missing(fs::read_dir(self.root.join(&folder)))?.into_iter().flatten() {
+                let child = child?;
+                let path = format!("{folder}/{}", child.file_name().to_string_lossy());
+                match unless_missing(child.metadata())? {
+                    Some(metadata) if metadata.is_dir() => folders.push(path),
+                    Some(metadata) => files.push(entry(path, &metadata)?),
+                    None => {}
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    fn delete(&self, path: &str) -> io::Result<()> {
+        let mut folders = Path::new(path).ancestors().skip(1).map(|folder| self.root.join(folder));
+        if unless_missing(fs::remove_file(self.root.join(path)))?.is_some() {
+            unless_missing(folders.clone().take(1).try_for_each(|folder| sync_folder(&folder)))?;
+        }
+        // The trace's folder and the run's go once they are empty, which is when this succeeds.
+        let _ = folders.by_ref().take(2).try_for_each(fs::remove_dir);
+        Ok(())
+    }
+}

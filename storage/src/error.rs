@@ -1,0 +1,61 @@
+//! What can go wrong in a store.
+
+use std::io;
+use std::path::PathBuf;
+
+/// What can go wrong in a store. Paths of files are relative to the store, and name their trace.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The file system failed.
+    #[error("cannot {action} {path}: {cause}")]
+    Io {
+        /// What was being done.
+        action: &'static str,
+        /// To which file.
+        path: String,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// A file is not as it was written.
+    #[error("{path} is damaged ({problem}): delete the trace, or ingest it again with `replace`")]
+    Damaged {
+        /// The file.
+        path: String,
+        /// How that showed.
+        problem: String,
+    },
+    /// A later release wrote to the store.
+    #[error("{path} is in storage format {found}, and this planedb reads up to {supported}: upgrade planedb")]
+    TooNew {
+        /// The manifest.
+        path: String,
+        /// Its version.
+        found: u32,
+        /// The latest version that this release reads.
+        supported: u32,
+    },
+    /// There is nothing to open for reading.
+    #[error("{} holds no planedb store: `planedb ingest --data` or `planedb serve --data` makes one", .0.display())]
+    NoStore(PathBuf),
+    /// The store was opened for reading only.
+    #[error("the store is open for reading only")]
+    ReadOnly,
+    /// A trace could not be encoded.
+    #[error("cannot encode the trace: {0}")]
+    Encode(String),
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: impl ToString) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.to_string(), cause }
+    }
+
+    pub(crate) fn damaged(path: &str, problem: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn encode(cause: impl ToString) -> Self {
+        Self::Encode(cause.to_string())
+    }
+}

@@ -1,0 +1,91 @@
+//! The sled index: each trace's manifest, and the plane, rows and time span of each of its lines.
+//!
+//! It only ever saves reading files. Each entry names the file that it came from and is ignored once
+//! that changes, and a failure counts as a miss. It has to be so: sled's `flush` does not fsync on
+//! Linux, a kill while it opens can leave it unreadable, and its lock admits one process.
+
+use std::fs::File;
+use std::path::Path;
+use std::time::SystemTime;
+
+use planedb_schema::{Line, TraceId};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Entry;
+use crate::manifest::Manifest;
+
+/// Begins every key, and changes whenever the encoding of values does.
+const VERSION: u8 = 1;
+
+#[derive(Debug)]
+pub(crate) struct Index {
+    db: sled::Db,
+    _lock: File,
+}
+
+#[derive(Clone, Copy)]
+enum Record {
+    Manifest,
+    Lines,
+}
+
+fn key(record: Record, id: TraceId) -> Vec<u8> {
+    [&[VERSION, record as u8], id.to_string().as_bytes()].concat()
+}
+
+impl Index {
+    /// Opens the index, or starts it afresh if it is damaged. There is none while another process has it.
+    pub(crate) fn open(root: &Path) -> Option<Self> {
+        let lock = File::create(root.join("index.lock")).ok().filter(|lock| lock.try_lock().is_ok())?;
+        let path = root.join("index.sled");
+        let open = || {
+            let open = || sled::Config::new().path(&path).cache_capacity(32 << 20).open();
+            std::panic::catch_unwind(open).ok()?.inspect_err(|error| log::warn!("index: {error}")).ok()
+        };
+        let db = open().or_else(|| {
+            log::warn!("rebuilding the index");
+            std::fs::remove_dir_all(&path).ok()?;
+            open()
+        })?;
+        Some(Self { db, _lock: lock })
+    }
+
+    fn get<T: DeserializeOwned>(&self, record: Record, id: TraceId) -> Option<T> {
+        let value = self.db.get(key(record, id)).ok()??;
+        postcard::from_bytes(&value).ok()
+    }
+
+    fn put(&self, record: Record, id: TraceId, value: &impl Serialize) {
+        if let Ok(Err(error)) = postcard::to_stdvec(value).map(|value| self.db.insert(key(record, id), value)) {
+            log::warn!("cannot update the index: {error}");
+        }
+    }
+
+    /// The manifest, if it was indexed from this very file.
+    pub(crate) fn manifest(&self, id: TraceId, file: &Entry) -> Option<Manifest> {
+        let (size, modified, manifest): (u64, SystemTime, _) = self.get(Record::Manifest, id)?;
+        ((size, modified) == (file.size, file.modified)).then_some(manifest)
+    }
+
+    pub(crate) fn put_manifest(&self, file: &Entry, manifest: &Manifest) {
+        self.put(Record::Manifest, manifest.summary.trace_id, &(file.size, file.modified, manifest));
+    }
+
+    /// The lines, if they were indexed from the segment of this name.
+    pub(crate) fn lines(&self, id: TraceId, segment: &str) -> Option<Vec<Line>> {
+        let (indexed, lines): (String, _) = self.get(Record::Lines, id)?;
+        (indexed == segment).then_some(lines)
+    }
+
+    pub(crate) fn put_lines(&self, id: TraceId, segment: &str, lines: &[Line]) {
+        self.put(Record::Lines, id, &(segment, lines));
+    }
+
+    pub(crate) fn remove(&self, id: TraceId) {
+        for record in [Record::Manifest, Record::Lines] {
+            // An entry left behind is never looked up again.
+            let _ = self.db.remove(key(record, id));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Keeps linked traces as immutable Parquet segments, each trace made visible by its manifest.
+//!
+//! `docs/storage.md` states the format and what is durable when.
+//!
+//! ```
+//! use planedb_storage::Store;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let store = Store::open(folder.path())?;
+//! assert!(store.snapshot().is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod backend;
+mod error;
+mod folder;
+mod index;
+mod manifest;
+mod reader;
+mod segments;
+mod store;
+mod stored;
+mod trash;
+
+pub use backend::{Backend, Entry, LocalBackend};
+pub use error::Error;
+pub use reader::{Block, BlockInfo, EventParts, ShapeHead, TextTier, TraceReader};
+pub use store::{Put, Snapshot, Store};
+pub use trash::GRACE;
+
+type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,100 @@
+//! The manifest: the file whose presence makes a trace exist.
+//!
+//! ```text
+//! planedb-manifest <format version> <CRC-32 of the rest, 8 hex digits>\n
+//! <JSON>
+//! ```
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+
+use planedb_schema::{Plane, Summary, TraceId};
+use serde::{Deserialize, Serialize};
+
+use crate::segments::Table;
+use crate::{Error, Result};
+
+const MAGIC: &str = "planedb-manifest";
+const FORMAT_VERSION: u32 = 1;
+
+/// The folder that holds all traces.
+pub(crate) const RUNS: &str = "runs";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub summary: Summary,
+    pub planes: Vec<Plane>,
+    /// The unit of the stored starts and durations.
+    pub tick_ps: i64,
+    pub segments: BTreeMap<Table, Segment>,
+}
+
+/// One immutable file of a trace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    /// Its name in the trace's folder, which no other version of the trace shares.
+    pub file: String,
+    pub bytes: u64,
+    /// How many bytes at its end `crc32` covers: a Parquet footer, which holds the checksums of the
+    /// rest, or the whole of any other file.
+    pub tail_bytes: u64,
+    pub crc32: u32,
+}
+
+/// Bits that no other thread or process will draw.
+pub(crate) fn random() -> u64 {
+    std::hash::RandomState::new().hash_one(std::time::SystemTime::now())
+}
+
+pub(crate) fn path_in_trace(id: TraceId, file: &str) -> String {
+    format!("{RUNS}/{}/{id}/{file}", id.run_prefix())
+}
+
+/// The trace whose folder holds `path`, if any does. Nothing else under `runs` is the store's.
+pub(crate) fn trace_of(path: &str) -> Option<TraceId> {
+    let [_, _, id, file] = path.split('/').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    id.parse().ok().filter(|&id| path_in_trace(id, file) == path)
+}
+
+impl Manifest {
+    pub(crate) fn path(id: TraceId) -> String {
+        path_in_trace(id, "manifest")
+    }
+
+    pub(crate) fn segment_paths(&self) -> impl Iterator<Item = String> {
+        self.segments.values().map(|segment| path_in_trace(self.summary.trace_id, &segment.file))
+    }
+
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        let json = serde_json::to_string(self).map_err(Error::encode)? + "\n";
+        Ok(format!("{MAGIC} {FORMAT_VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes())
+    }
+
+    pub(crate) fn decode(id: TraceId, content: &[u8]) -> Result<Self> {
+        let path = Self::path(id);
+        let damaged = |problem: &str| Error::damaged(&path, problem);
+        let text = str::from_utf8(content).map_err(|_| damaged("it is not text"))?;
+        let (header, json) = text.split_once('\n').unwrap_or((text, ""));
+        let [MAGIC, version, ref rest @ ..] = header.split(' ').collect::<Vec<_>>()[..] else {
+            return Err(damaged("it has no header"));
+        };
+        match version.parse() {
+            Ok(FORMAT_VERSION) => {}
+            Ok(found) if found > FORMAT_VERSION => {
+                return Err(Error::TooNew { path, found, supported: FORMAT_VERSION });
+            }
+            _ => return Err(damaged("it has no version")),
+        }
+        if rest != [format!("{:08x}", crc32fast::hash(json.as_bytes()))] {
+            return Err(damaged("its checksum does not match"));
+        }
+        let mut manifest: Self = serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))?;
+        if manifest.summary.trace_id != id {
+            return Err(damaged("it belongs to another trace"));
+        }
+        manifest.summary.stored_bytes += content.len() as u64;
+        Ok(manifest)
+    }
+}

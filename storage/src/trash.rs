@@ -1,0 +1,67 @@
+//! Removes the files of deleted and replaced traces, once no query can be reading them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use planedb_schema::TraceId;
+
+use crate::Backend;
+use crate::backend::unless_missing;
+use crate::folder::Presence;
+use crate::manifest::Manifest;
+
+/// How long the files of a deleted trace stay. No query may run for longer.
+pub const GRACE: Duration = Duration::from_secs(600);
+
+#[derive(Debug)]
+pub(crate) struct Trash {
+    backend: Arc<dyn Backend>,
+    presence: Presence,
+    waiting: Mutex<VecDeque<(Instant, TraceId, Vec<String>)>>,
+}
+
+impl Trash {
+    pub(crate) fn new(backend: Arc<dyn Backend>, presence: Presence) -> Self {
+        Self { backend, presence, waiting: Mutex::default() }
+    }
+
+    pub(crate) fn add(&self, id: TraceId, paths: Vec<String>) {
+        self.waiting.lock().push_back((Instant::now(), id, paths));
+    }
+
+    /// Removes the files that have waited for at least `age`.
+    pub(crate) fn empty(&self, age: Duration) {
+        let next = || self.waiting.lock().pop_front_if(|(since, ..)| since.elapsed() >= age);
+        while let Some((_, id, paths)) = next() {
+            remove_unused(&*self.backend, id, &paths);
+        }
+    }
+}
+
+impl Drop for Trash {
+    fn drop(&mut self) {
+        if !self.waiting.get_mut().is_empty() && self.presence.is_last() {
+            self.empty(Duration::ZERO);
+        }
+    }
+}
+
+/// Removes those of a trace's files that its manifest does not name. If the manifest cannot be read,
+/// they all stay. What a failure leaves goes when the store is next opened.
+pub(crate) fn remove_unused(backend: &dyn Backend, id: TraceId, paths: &[String]) {
+    let in_use: Vec<_> = match unless_missing(backend.get(&Manifest::path(id))) {
+        Ok(None) => Vec::new(),
+        Ok(Some((_, content))) => match Manifest::decode(id, &content) {
+            Ok(manifest) => manifest.segment_paths().chain([Manifest::path(id)]).collect(),
+            Err(_) => return,
+        },
+        Err(_) => return,
+    };
+    for path in paths.iter().filter(|path| !in_use.contains(path)) {
+        if let Err(error) = backend.delete(path) {
+            log::warn!("cannot remove {path}: {error}");
+        }
+    }
+}

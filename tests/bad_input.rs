@@ -1,0 +1,68 @@
+//! Files that are no trace.
+
+use std::io::Write;
+
+use planedb::{Database, IngestOptions};
+
+use crate::support::*;
+
+pub(crate) fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn each_is_refused_with_its_cause_and_stores_nothing() {
+    let data = tempfile::tempdir().unwrap();
+    let server = Server::start(data.path());
+    let (trace, packed) = (example(), gzip(&example()));
+    let as_text = String::from_utf8_lossy(&trace).into_owned();
+    let cases: [(&[u8], u16, &str, &str); 12] = [
+        (b"", 400, "empty_trace", "passes 2 GB"),
+        (&gzip(b""), 400, "empty_trace", "passes 2 GB"),
+        (&trace[..trace.len() / 2], 400, "damaged_trace", "cut short"),
+        (as_text.as_bytes(), 400, "damaged_trace", "damaged"),
+        (&packed[..packed.len() / 2], 400, "damaged_trace", "gzip file"),
+        (&gzip(&packed), 415, "unknown_format", "compressed twice"),
+        (b"NVIDIA Tegra Profiler Report 2024\0\x01", 415, "unknown_format", "nsys export --type sqlite"),
+        (b"\x0a\x08\x0a\x04gemm\x10\x20", 415, "unknown_format", ".kernel_stats.pb"),
+        (b"\n\n<!DOCTYPE html>\n<html>", 415, "unknown_format", "HTML page"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:12\n", 415, "unknown_format", "git lfs pull"),
+        (b"trace.xplane.pb", 415, "unknown_format", "text"),
+        (b"\x28\x01", 415, "unknown_format", ".xplane.pb"),
+    ];
+    for (content, status, code, words) in cases {
+        server.post("/ingest", content).check_error(status, code, words);
+    }
+    assert_eq!(server.get("/traces").text(), "[]\n");
+    assert!(!data.path().join("runs").exists());
+}
+
+#[test]
+fn a_mangled_trace_is_refused_or_whole_and_never_panics() {
+    let data = tempfile::tempdir().unwrap();
+    let (stored, in_memory) = (Database::open(data.path()).unwrap(), Database::in_memory());
+    let mut rng = fastrand::Rng::with_seed(7);
+    let (mut refused, mut events) = (0, 0);
+    for round in 0..1500 {
+        let mut content = example();
+        for _ in 0..rng.u8(1..4) {
+            let (position, any) = (rng.usize(..content.len()), rng.u8(..));
+            content[position] = rng.choice([0, 0x7f, 0xff, any, content[position] ^ 1]).unwrap();
+        }
+        let db = if round % 20 == 0 { &stored } else { &in_memory };
+        match db.ingest_reader(&content[..], &IngestOptions::run(round.to_string())) {
+            Ok(report) => events += report.traces[0].events,
+            Err(planedb::Error::Ingest(_)) => refused += 1,
+            Err(other) => panic!("{other}"),
+        }
+    }
+    let read: usize = [stored, in_memory]
+        .iter()
+        .flat_map(|db| db.query("SELECT * FROM events").unwrap())
+        .map(|it| it.unwrap().num_rows())
+        .sum();
+    assert_eq!(read as u64, events);
+    assert!(refused > 100 && events > 1000);
+}

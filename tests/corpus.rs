@@ -1,0 +1,85 @@
+//! Real traces from GPUs and TPUs, against values that an independent reader computed.
+
+use std::collections::BTreeMap;
+
+use planedb::{Database, IngestOptions};
+use serde_json::Value;
+
+use crate::support::*;
+
+fn check_folder(folder: &str) {
+    let Some(corpus) = corpus() else { return };
+    let expected: BTreeMap<String, BTreeMap<String, Value>> =
+        serde_json::from_slice(&std::fs::read(corpus.join("expected.json")).unwrap()).unwrap();
+    let files: Vec<_> = expected.iter().filter(|(file, _)| file.starts_with(folder)).collect();
+    assert!(!files.is_empty());
+    for (file, values) in files {
+        let trace = Fixture::read(corpus.join(file));
+        for (key, value) in values {
+            let sql = match key.as_str() {
+                "source_events" => "SELECT count(*) FROM events".to_owned(),
+                "kernels" => "SELECT count(*) FROM kernels".to_owned(),
+                "kernel_ns" => "SELECT coalesce(sum(dur_ns), 0) FROM kernels".to_owned(),
+                "kernels_with_launch" => "SELECT count(launch_id) FROM kernels".to_owned(),
+                "graph_ns" => "SELECT sum(dur_ns) FROM events WHERE kind = 'graph'".to_owned(),
+                grouped => {
+                    let column = grouped.strip_prefix("kernel_ns_by_").expect("a known key");
+                    format!(
+                        "SELECT {column}, sum(dur_ns) FROM kernels WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 1"
+                    )
+                }
+            };
+            let rows = match value {
+                Value::Object(groups) => {
+                    BTreeMap::from_iter(groups).iter().map(|(name, ns)| format!("{name}, {ns}")).collect()
+                }
+                single => vec![single.to_string()],
+            };
+            assert_eq!(trace.rows(&sql), rows, "{key} of {file}");
+        }
+    }
+}
+
+#[test]
+fn every_xplane_matches() {
+    check_folder("xplane/");
+}
+
+#[test]
+fn the_damaged_xplane_is_refused() {
+    let Some(corpus) = corpus() else { return };
+    let error = Database::in_memory().ingest(corpus.join("xplane/damaged-tpu.xplane.pb"), &IngestOptions::default());
+    assert!(error.unwrap_err().to_string().contains("damaged-tpu.xplane.pb: not a readable XPlane"));
+}
+
+#[test]
+fn every_tpu_op_has_the_module_that_its_program_id_names() {
+    let Some(corpus) = corpus() else { return };
+    Fixture::read(corpus.join("xplane/tpu-v6e-4chip-inference.xplane.pb")).check(
+        "SELECT count(*) > 1000, count(*) = count(m.name) FROM events o
+         LEFT JOIN (SELECT DISTINCT name FROM events WHERE line = 'XLA Modules') m
+           ON m.name = o.module || '(' || stat(o.stats, 'program_id') || ')'
+         WHERE o.kind = 'device_op'",
+        &["true, true"],
+    );
+}
+
+#[test]
+fn the_answer_survives_sigkill_and_is_the_same_by_every_way_in() {
+    let Some(corpus) = corpus() else { return };
+    let file = corpus.join("xplane/jax08-rocm-mi300-attention.xplane.pb");
+    let data = tempfile::tempdir().unwrap();
+    assert_eq!(Server::start(data.path()).post("/ingest", std::fs::read(&file).unwrap()).status, 201);
+
+    let server = Server::start(data.path());
+    let served = server.post("/query", TIME_BY_MODULE).json();
+    assert_eq!(served[0], serde_json::json!({"module": "jit_matmul", "ns": 2_095_080}));
+    let query = ["query", TIME_BY_MODULE, "--format", "json"];
+    for source in
+        [&["--server", &server.url][..], &["--data", data.path().to_str().unwrap()], &[file.to_str().unwrap()]]
+    {
+        let printed = run(planedb(&query).args(source)).unwrap();
+        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), served);
+    }
+    assert_eq!(Value::from(objects(&Database::open(data.path()).unwrap(), TIME_BY_MODULE)), served);
+}
