@@ -1,7 +1,7 @@
 //! Talks to a running server.
 
 use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -49,7 +49,7 @@ impl Client {
     fn body_of(&self, reply: Result<Response<Body>, ureq::Error>) -> Result<impl Read + use<>> {
         let reply = reply.with_context(|| format!("cannot reach {}", self.url))?;
         let status = reply.status();
-        let body = BufReader::new(reply.into_body().into_reader());
+        let body = BufReader::new(Unbroken(reply.into_body().into_reader()));
         if status.is_success() {
             return Ok(body);
         }
@@ -57,5 +57,17 @@ impl Client {
             Some(message) => bail!("{message}"),
             None => bail!("{} replied {status}: is it a planedb server?", self.url),
         }
+    }
+}
+
+/// Arrow's reader takes `UnexpectedEof` between messages for the end of the stream, and that is how
+/// a broken connection shows.
+struct Unbroken<R>(R);
+
+impl<R: Read> Read for Unbroken<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0
+            .read(buffer)
+            .map_err(|error| if error.kind() == ErrorKind::UnexpectedEof { io::Error::other(error) } else { error })
     }
 }
