@@ -20,9 +20,29 @@ pub enum Error {
         /// Why not.
         cause: IngestError,
     },
-    /// A folder holds no file that is named like a trace.
-    #[error("{} holds no trace: name the file itself if it has an unusual name", .0.display())]
-    NoTraces(PathBuf),
+    /// A part's number is out of range.
+    #[error("there is no part {number} of {count}: parts count from 1, and a trace may have up to {limit}")]
+    InvalidPart {
+        /// The part's number.
+        number: u32,
+        /// How many parts there were said to be.
+        count: u32,
+        /// How many there may be.
+        limit: u32,
+    },
+    /// A part does not fit with those before it.
+    #[error("part {number} of {trace:?} {problem}")]
+    PartConflict {
+        /// The trace's name.
+        trace: String,
+        /// The part's number.
+        number: u32,
+        /// Why not.
+        problem: String,
+    },
+    /// Parts were sent to a database that is only in memory.
+    #[error("a trace in parts needs a database that is stored in a folder")]
+    NeedsStore,
     /// No trace has this id.
     #[error("there is no trace {0}: the `traces` table lists them")]
     UnknownTrace(TraceId),

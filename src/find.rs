@@ -2,32 +2,62 @@
 
 use std::path::{Path, PathBuf};
 
+use planedb_ingest::{Picker, TraceFile, may_be_a_trace};
 use walkdir::WalkDir;
 
-use crate::Error;
+use crate::{Error, IngestError, SkippedFile};
 
-/// The files that a path stands for: itself, or for a folder those under it that are named like
-/// traces, in order of name. A TensorBoard log folder works as it is.
-pub fn find_traces(path: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
+/// The files that a path stands for.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Found {
+    /// Those to read, in order of name.
+    pub traces: Vec<PathBuf>,
+    /// Those that were named like traces, and are none.
+    pub skipped: Vec<SkippedFile>,
+}
+
+/// A file itself, or the traces under a folder. A TensorBoard log folder works as it is.
+pub fn find_traces(path: impl AsRef<Path>) -> Result<Found, Error> {
     let path = path.as_ref();
     if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
+        return Ok(Found { traces: vec![path.to_owned()], skipped: Vec::new() });
     }
-    let is_trace =
-        |path: &Path| path.file_name().is_some_and(|name| planedb_ingest::is_trace_name(&name.to_string_lossy()));
+    let candidates = candidates(path)?;
+    let names: Vec<_> = candidates.iter().map(|path| path.display().to_string()).collect();
+    let picker = Picker::new(names.iter().map(String::as_str));
+    let mut found = Found::default();
+    for (path, name) in candidates.into_iter().zip(names) {
+        // A file that cannot be opened is left for its ingest to report.
+        match TraceFile::open(&path).ok().and_then(|file| picker.reason_to_skip(&name, &file)) {
+            Some(reason) => found.skipped.push(SkippedFile::new(name, reason, false)),
+            None => found.traces.push(path),
+        }
+    }
+    if found.traces.is_empty() {
+        return Err(Error::File {
+            path: path.to_owned(),
+            cause: IngestError::NoTraces(SkippedFile::summarize(&found.skipped)),
+        });
+    }
+    Ok(found)
+}
+
+fn candidates(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let is_candidate = |path: &Path| may_be_a_trace(&path.to_string_lossy());
     let mut found = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
+    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name() {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && is_trace(entry.path()) => found.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() && is_candidate(entry.path()) => found.push(entry.into_path()),
             Ok(_) => {}
             // A link back up the tree, or a dangling one with another kind of name, hides no trace.
             Err(error) if error.loop_ancestor().is_some() => {}
-            Err(error) if error.path().is_some_and(|it| it.is_symlink() && !it.exists() && !is_trace(it)) => {}
+            Err(error) if error.path().is_some_and(|it| it.is_symlink() && !it.exists() && !is_candidate(it)) => {}
             Err(error) => {
-                let path = error.path().unwrap_or(path).to_owned();
+                let path = error.path().unwrap_or(folder).to_owned();
                 return Err(Error::File { path, cause: std::io::Error::from(error).into() });
             }
         }
     }
-    if found.is_empty() { Err(Error::NoTraces(path.to_owned())) } else { Ok(found) }
+    Ok(found)
 }

@@ -15,23 +15,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Rows`] is also an iterator of [`arrow`] batches, and [`xplane`] lets a program write traces.
+//! [`Rows`] is also an iterator of [`arrow`] batches, and [`xplane`] and [`records`] let a program write traces.
 
 mod database;
 mod error;
 mod export;
 mod find;
+mod parts;
 mod report;
 mod tree;
+mod uploads;
 
 pub use arrow;
 pub use database::Database;
 pub use error::Error;
 pub use export::ExportFormat;
-pub use find::find_traces;
-pub use planedb_ingest::{Error as IngestError, IngestOptions, MAX_TRACE_BYTES, parse_time};
+pub use find::{Found, find_traces};
+pub use parts::{Part, PartOutcome};
+pub use planedb_ingest::{Error as IngestError, IngestOptions, MAX_FILES, MAX_TRACE_BYTES, parse_time};
 pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, write_batches};
-pub use planedb_schema::{InvalidTraceId, TraceId, Warning, xplane};
+pub use planedb_schema::{InvalidTraceId, TraceId, Warning, records, xplane};
 pub use planedb_storage::Error as StorageError;
-pub use report::{IngestReport, IngestedTrace};
+pub use report::{IngestReport, IngestedTrace, SkippedFile};
 pub use tree::TreeOptions;

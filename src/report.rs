@@ -1,5 +1,6 @@
 //! What an ingest did.
 
+use planedb_schema::Summary;
 use serde::{Deserialize, Serialize};
 
 use crate::{TraceId, Warning};
@@ -12,17 +13,25 @@ pub struct IngestReport {
     pub run: String,
     /// The traces that were found.
     pub traces: Vec<IngestedTrace>,
+    /// The files of a folder or archive that gave no trace.
+    pub skipped: Vec<SkippedFile>,
 }
 
 impl IngestReport {
     /// The report of an ingest that has found nothing yet.
     pub fn new(run: &str) -> Self {
-        Self { run: run.to_owned(), traces: Vec::new() }
+        Self { run: run.to_owned(), traces: Vec::new(), skipped: Vec::new() }
+    }
+
+    pub(crate) fn of(summary: &Summary, created: bool) -> Self {
+        let Summary { trace_id, source, events, warnings, .. } = summary.clone();
+        Self { traces: vec![IngestedTrace { trace_id, source, events, created, warnings }], ..Self::new(&summary.run) }
     }
 
     /// Adds what another ingest into the same run did.
     pub fn merge(&mut self, other: Self) {
         self.traces.extend(other.traces);
+        self.skipped.extend(other.skipped);
     }
 }
 
@@ -40,4 +49,33 @@ pub struct IngestedTrace {
     pub created: bool,
     /// Its oddities.
     pub warnings: Vec<Warning>,
+}
+
+/// A file among several that gave no trace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SkippedFile {
+    /// Its name.
+    pub file: String,
+    /// Why.
+    pub reason: String,
+    /// Whether it is a trace that could not be read, and not just another kind of file.
+    pub failed: bool,
+}
+
+impl SkippedFile {
+    /// A file, why it gave no trace, and whether it should have.
+    pub fn new(file: String, reason: String, failed: bool) -> Self {
+        Self { file, reason, failed }
+    }
+
+    /// The first few files and their reasons.
+    pub(crate) fn summarize(files: &[Self]) -> String {
+        let shown: Vec<_> = files.iter().take(5).map(|it| format!("{} ({})", it.file, it.reason)).collect();
+        if shown.is_empty() {
+            "no file in it is named like one".to_owned()
+        } else {
+            format!("it has {}", shown.join("; "))
+        }
+    }
 }

@@ -1,16 +1,8 @@
 //! Files that are no trace.
 
-use std::io::Write;
-
 use planedb::{Database, IngestOptions};
 
 use crate::support::*;
-
-pub(crate) fn gzip(content: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(content).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn each_is_refused_with_its_cause_and_stores_nothing() {
@@ -45,11 +37,14 @@ fn a_mangled_trace_is_refused_or_whole_and_never_panics() {
     let (stored, in_memory) = (Database::open(data.path()).unwrap(), Database::in_memory());
     let mut rng = fastrand::Rng::with_seed(7);
     let (mut refused, mut events) = (0, 0);
+    let workload = crate::properties::Workload::random(&mut rng);
+    let samples: Vec<_> =
+        crate::properties::WRITERS.iter().map(|(_, write)| write(&workload.0)).chain([example()]).collect();
     for round in 0..1500 {
-        let mut content = example();
+        let mut content = rng.choice(&samples).unwrap().clone();
         for _ in 0..rng.u8(1..4) {
             let (position, any) = (rng.usize(..content.len()), rng.u8(..));
-            content[position] = rng.choice([0, 0x7f, 0xff, any, content[position] ^ 1]).unwrap();
+            content[position] = rng.choice([0, b'"', 0x7f, 0xff, any, content[position] ^ 1]).unwrap();
         }
         let db = if round % 20 == 0 { &stored } else { &in_memory };
         match db.ingest_reader(&content[..], &IngestOptions::run(round.to_string())) {

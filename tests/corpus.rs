@@ -46,6 +46,16 @@ fn every_xplane_matches() {
 }
 
 #[test]
+fn every_kineto_trace_matches() {
+    check_folder("kineto/");
+}
+
+#[test]
+fn every_nsight_export_matches() {
+    check_folder("nsys/");
+}
+
+#[test]
 fn the_damaged_xplane_is_refused() {
     let Some(corpus) = corpus() else { return };
     let error = Database::in_memory().ingest(corpus.join("xplane/damaged-tpu.xplane.pb"), &IngestOptions::default());
@@ -82,4 +92,15 @@ fn the_answer_survives_sigkill_and_is_the_same_by_every_way_in() {
         assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), served);
     }
     assert_eq!(Value::from(objects(&Database::open(data.path()).unwrap(), TIME_BY_MODULE)), served);
+}
+
+#[test]
+fn backward_kernels_have_their_step_and_their_forward_module() {
+    let Some(corpus) = corpus() else { return };
+    Fixture::read(corpus.join("kineto/hta-v100-ns-resolution.pt.trace.json.gz"))
+        .check("SELECT sum(dur_ns), count(*) - count(step) FROM kernels WHERE phase = 'backward'", &["313196213, 0"]);
+    Fixture::read(corpus.join("kineto/mi300-resnet-checkpoint-modules-rccl.pt.trace.json.gz")).check(
+        "SELECT DISTINCT split_part(module, '_', 1), phase FROM kernels WHERE op = 'aten::convolution_backward'",
+        &["Conv2d, backward"],
+    );
 }

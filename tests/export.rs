@@ -62,3 +62,21 @@ fn chrome_json_has_every_event_and_no_spans_that_cross() {
     assert_eq!(find("ph", "C")["args"]["value"], 2.5);
     assert_eq!(chrome["untimedEvents"][0]["name"], "total");
 }
+
+#[test]
+fn an_xplane_of_another_format_keeps_the_tree_and_the_attribution() {
+    let Some(corpus) = corpus() else { return };
+    let sql = "SELECT id, parent_id, kind, name, start_ns, dur_ns, self_ns, device, correlation_id, bytes, value,
+                      module, scope, op, annotation, step, phase FROM events ORDER BY id";
+    for name in [
+        "kineto/h100-bert-with-modules.pt.trace.json.gz",
+        "nsys/mpi-saxpy-a100-schema2.sqlite",
+        "paddle/cpu-cnn.paddle_trace.pb",
+    ] {
+        let trace = Fixture::read(corpus.join(name));
+        let copy = Fixture::new(&export(&trace, ExportFormat::XPlane));
+        assert_eq!(copy.rows(sql).iter().zip(trace.rows(sql)).find(|(a, b)| *a != b), None, "{name}");
+        let shapes = "SELECT grid_x, block_x, registers, shared_bytes FROM kernels ORDER BY id";
+        assert_eq!(copy.rows(shapes), trace.rows(shapes));
+    }
+}

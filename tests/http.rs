@@ -51,7 +51,7 @@ fn a_wrong_request_gets_json_that_names_the_cause() {
     server.post("/ingest?rum=a", example()).check_error(
         400,
         "bad_request",
-        "unknown parameter \"rum\": this route takes run",
+        "unknown parameter \"rum\": this route takes",
     );
     server.post("/ingest?run=a&run=b", example()).check_error(400, "bad_request", "given twice");
     server.post("/ingest?start_time=noon", example()).check_error(400, "bad_request", "is no time");

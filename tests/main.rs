@@ -2,15 +2,22 @@
 //! that links DataFusion costs seconds to build.
 
 mod bad_input;
+mod chrome;
 mod cli;
 mod corpus;
+mod events;
 mod export;
 mod http;
+mod kineto;
 mod linking;
+mod nsight;
+mod paddle;
+mod parts;
 mod properties;
 mod recorded;
 mod sql;
 mod steps;
 mod storage;
 mod support;
+mod uploads;
 mod xplane;

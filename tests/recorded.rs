@@ -30,6 +30,23 @@ fn jax_ops_on_pool_threads_carry_their_module_scope_and_step() {
     }
 }
 
+#[test]
+fn pytorch_ops_carry_their_module_step_and_phase() {
+    Fixture::read(project_file("tests/data/torch-cpu.pt.trace.json.gz")).check(
+        "SELECT name, scope, phase, annotation, array_agg(DISTINCT step ORDER BY step) FROM events
+         WHERE name IN ('aten::addmm', 'aten::mm', 'aten::threshold_backward') OR phase = 'optimizer' AND name = 'aten::add_'
+         GROUP BY 1, 2, 3, 4 ORDER BY 1, 2",
+        &[
+            "aten::add_, -, optimizer, Optimizer.step#SGD.step, [1,2]",
+            "aten::addmm, Sequential_0/Linear_0, forward, compute gradients, [1,2]",
+            "aten::addmm, Sequential_0/Linear_1, forward, compute gradients, [1,2]",
+            "aten::mm, Sequential_0/Linear_0, backward, compute gradients, [1,2]",
+            "aten::mm, Sequential_0/Linear_1, backward, compute gradients, [1,2]",
+            "aten::threshold_backward, Sequential_0/ReLU_0, backward, compute gradients, [1,2]",
+        ],
+    );
+}
+
 #[path = "../examples/make_trace.rs"]
 #[expect(dead_code, unreachable_pub, reason = "it is a program of its own")]
 mod make_trace;

@@ -32,7 +32,7 @@ fn the_same_trace_is_stored_once_however_it_is_compressed() {
     let first = add(&db, "a");
     let mut named_host = IngestOptions::run("a");
     named_host.host = Some("made-up".into());
-    for content in [example(), crate::bad_input::gzip(&example()), zstd::encode_all(&example()[..], 1).unwrap()] {
+    for content in [example(), gzip(&example()), zstd::encode_all(&example()[..], 1).unwrap()] {
         let again = db.ingest_reader(&content[..], &named_host).unwrap().traces.remove(0);
         assert_eq!((again.trace_id, again.created), (first.trace_id, false));
     }

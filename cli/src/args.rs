@@ -77,6 +77,9 @@ pub(crate) struct ServeArgs {
     /// The address to listen on. Anyone who can reach it can read and write the store
     #[arg(long, env = "PLANEDB_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7460")]
     pub listen: String,
+    /// How long a trace in parts waits for its next one, before what has come is linked [default: 3600]
+    #[arg(long, env = "PLANEDB_PART_TIMEOUT", value_name = "SECONDS")]
+    pub part_timeout: Option<u64>,
 }
 
 /// Where the traces are. After parsing, at most one is set.

@@ -3,16 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use planedb::{Database, IngestOptions, IngestReport, find_traces};
+use anyhow::Result;
+use planedb::{Database, IngestOptions, IngestReport};
 
 use crate::args::IngestArgs;
 use crate::client::Client;
-use crate::progress::{say, with_spinner};
+use crate::files;
+use crate::progress::say;
 
-/// Goes on after a file that fails, so that one bad rank does not cost the others.
 pub(crate) fn run(args: IngestArgs) -> Result<()> {
-    let files = args.paths.iter().map(find_traces).collect::<Result<Vec<_>, _>>()?.concat();
     let mut options = IngestOptions::run(&args.run);
     (options.host, options.rank, options.start_time_ns) = (args.host, args.rank, args.start_time);
     options.labels.extend(args.label);
@@ -22,25 +21,12 @@ pub(crate) fn run(args: IngestArgs) -> Result<()> {
         Some(url) => Destination::Server(Client::new(url)),
         None => Destination::Store(Box::new(Database::open(args.target.data_or_default())?)),
     };
-    let (mut report, mut failures) = (IngestReport::new(&args.run), 0);
-    for (index, path) in files.iter().enumerate() {
-        match with_spinner(index, files.len(), path, || destination.ingest(path, &options)) {
-            Ok(added) => {
-                show(&added, args.json)?;
-                report.merge(added);
-            }
-            Err(error) if files.len() == 1 => return Err(error),
-            Err(error) => {
-                say(format_args!("error: {error:#}"));
-                failures += 1;
-            }
-        }
-    }
+    let report =
+        files::add_all(&args.paths, &args.run, |path| destination.ingest(path, &options), |it| show(it, args.json))?;
     if args.json {
         writeln!(std::io::stdout(), "{}", serde_json::to_string(&report)?)?;
     }
-    ensure!(failures == 0, "{failures} of {} files were not stored", files.len());
-    Ok(())
+    files::check_none_failed(&report)
 }
 
 enum Destination {

@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod files;
 mod ingest;
 mod progress;
 mod query;

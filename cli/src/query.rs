@@ -5,11 +5,12 @@ use std::io::{self, BufWriter};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use planedb::{Database, Format, IngestOptions, QueryError, find_traces, write_batches};
+use planedb::{Database, Format, IngestOptions, QueryError, write_batches};
 
 use crate::args::{Escape, QueryArgs, RowFormat};
 use crate::client::Client;
-use crate::progress::{say, with_spinner};
+use crate::files;
+use crate::progress::say;
 
 pub(crate) fn run(args: QueryArgs) -> Result<()> {
     let sql = match args.sql.as_str() {
@@ -43,17 +44,19 @@ pub(crate) fn run(args: QueryArgs) -> Result<()> {
     Ok(db.query(sql)?.write(format, out)?)
 }
 
+/// An answer that silently lacked a file would be a wrong one, so any failure stops the query.
 fn load(db: &Database, paths: &[PathBuf]) -> Result<()> {
-    let files = paths.iter().map(find_traces).collect::<Result<Vec<_>, _>>()?.concat();
-    let mut codes = BTreeSet::new();
-    for (index, path) in files.iter().enumerate() {
-        for trace in with_spinner(index, files.len(), path, || db.load(path, &IngestOptions::default()))?.traces {
-            if !trace.created {
-                say(format_args!("note: {} repeats another file, and counts once", trace.source.unwrap_or_default()));
-            }
-            codes.extend(trace.warnings.into_iter().map(|warning| warning.code));
-        }
+    let options = IngestOptions::default();
+    let report = files::add_all(paths, &options.run, |path| Ok(db.load(path, &options)?), |_| Ok(()))?;
+    files::check_none_failed(&report)?;
+    for trace in report.traces.iter().filter(|trace| !trace.created) {
+        say(format_args!(
+            "note: {} repeats another file, and counts once",
+            trace.source.as_deref().unwrap_or_default()
+        ));
     }
+    let codes: BTreeSet<_> =
+        report.traces.iter().flat_map(|trace| &trace.warnings).map(|it| it.code.as_str()).collect();
     if !codes.is_empty() {
         say(format_args!("note: the `warnings` table has {}", Vec::from_iter(codes).join(", ")));
     }

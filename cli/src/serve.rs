@@ -26,6 +26,8 @@ pub(crate) fn run(args: ServeArgs) -> Result<()> {
             });
         };
         say(format_args!("serving {} at http://{}", args.data.display(), listener.local_addr()?));
-        Ok(planedb_server::serve(db, listener, stop).await?)
+        let mut settings = planedb_server::Settings::default();
+        settings.part_timeout = args.part_timeout.map_or(settings.part_timeout, std::time::Duration::from_secs);
+        Ok(planedb_server::serve(db, listener, settings, stop).await?)
     })
 }

@@ -19,7 +19,7 @@ pub enum Error {
         advice: &'static str,
     },
     /// The file is in a known format, but cut short or damaged.
-    #[error("not a readable {format}: {problem} at byte {offset}")]
+    #[error("not a readable {format}: {problem} (at byte {offset})")]
     Damaged {
         /// The format that it began in.
         format: &'static str,
@@ -28,8 +28,19 @@ pub enum Error {
         /// What was wrong there.
         problem: String,
     },
+    /// The file is in a known format, but breaks its rules.
+    #[error("not a readable {format}: {problem}")]
+    Invalid {
+        /// The format.
+        format: &'static str,
+        /// What was wrong, and where.
+        problem: String,
+    },
+    /// A folder or an archive holds no trace.
+    #[error("it holds no trace: {0}")]
+    NoTraces(String),
     /// The file is past a limit.
-    #[error("the trace has more than {limit} {what}: record it in shorter captures")]
+    #[error("the upload has more than {limit} {what}: send it as several smaller ones")]
     TooLarge {
         /// What there is too much of.
         what: &'static str,

@@ -1,68 +1,125 @@
-//! A trace's bytes, decompressed, and the way from them to a linked trace.
+//! The way from a file, or from the parts of a trace, to a linked trace.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 
-use memmap2::Mmap;
+use bytes::Bytes;
 use planedb_schema::{LinkedTrace, Summary, TraceId};
 
-use crate::{Error, IngestOptions, formats, link};
+use crate::content::{Content, Spool};
+use crate::formats::{self, Format};
+use crate::recording::Recording;
+use crate::{Error, IngestOptions, link};
 
-/// The largest trace that is read, after decompression.
-pub const MAX_TRACE_BYTES: u64 = 32 << 30;
+/// A file that should hold a trace, or an archive of traces: plain, gzip or zstd.
+#[derive(Clone, Debug)]
+pub struct TraceFile(pub(crate) Content);
 
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
-const BUFFER_BYTES: usize = 1 << 20;
-
-/// A file that should hold one trace: plain, gzip or zstd.
+/// What tells one part of a trace from another.
 #[derive(Debug)]
-pub struct TraceFile {
-    file: File,
+pub struct Fingerprint {
+    /// The kind of file, which all parts of a trace share.
+    pub format: &'static str,
+    /// A hash of the decompressed content.
+    pub hash: String,
 }
 
 impl TraceFile {
     /// Opens a file, or copies a pipe to a temporary one.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let file = File::open(path)?;
-        if file.metadata()?.is_file() { Ok(Self { file }) } else { Self::from_reader(file) }
+        if file.metadata()?.is_file() { Content::map(&file, Some(path)).map(Self) } else { Self::from_reader(file) }
     }
 
     /// Takes an open regular file, which must not change until it is linked.
-    pub fn from_file(file: File) -> Self {
-        Self { file }
+    pub fn from_file(file: &File) -> Result<Self, Error> {
+        Content::map(file, None).map(Self)
     }
 
     /// Copies a stream to a temporary file.
     pub fn from_reader(reader: impl Read) -> Result<Self, Error> {
-        Ok(Self { file: spool(reader, |error, _| error.into())? })
+        let mut spool = Spool::new()?;
+        spool.append(reader, |error, _| error.into())?;
+        spool.finish().map(Self)
+    }
+
+    /// Takes bytes that are in memory.
+    pub fn from_bytes(bytes: Bytes) -> Self {
+        Self(Content::InMemory(bytes))
+    }
+
+    /// The file that lies at some place in this one.
+    pub fn slice(&self, range: Range<u64>) -> Option<Self> {
+        self.0.slice(range).map(Self)
+    }
+
+    /// The bytes, as they came.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
     }
 
     /// Reads the trace, in whichever format its content shows, and links it.
     pub fn link(self, options: &IngestOptions) -> Result<LinkedTrace, Error> {
-        let content = map(&decompress(self.file)?)?;
-        let (recording, hash) = rayon::join(|| formats::read(&content), || blake3::hash(&content));
-        let recording = recording?;
-        let source_bytes = content.len() as u64;
-        drop(content);
+        let (recording, content, hash) = self.read()?;
+        let (host, rank) = (options.host.as_deref().or(recording.host.as_deref()), options.rank.or(recording.rank));
+        let id = trace_id(&options.run, host, rank, &hash);
+        let source_bytes = content.len();
+        drop((content, self));
+        finish(recording, id, source_bytes, options)
+    }
 
-        let host = options.host.clone().or_else(|| recording.host.clone());
-        let rank = options.rank.or(recording.rank);
-        let mut summary = Summary::new(trace_id(&options.run, host.as_deref(), rank, &hash), options.run.clone());
-        summary.host = host;
-        summary.rank = rank;
-        summary.source = options.source.clone();
-        summary.labels = options.labels.clone();
-        summary.source_bytes = source_bytes;
-        summary.ingested_ns = now_ns();
-        link::link(recording, summary, options.start_time_ns)
+    /// Reads a part of a trace, only to be sure that it can be read.
+    pub fn check_part(&self) -> Result<Fingerprint, Error> {
+        let (_, content, hash) = self.read()?;
+        Ok(Fingerprint { format: Format::of(&content).title(), hash: hash.to_hex()[..32].to_owned() })
+    }
+
+    fn read(&self) -> Result<(Recording, Content, blake3::Hash), Error> {
+        let content = self.0.decompressed()?;
+        let (recording, hash) = rayon::join(|| formats::read(std::slice::from_ref(&content)), || content.hash());
+        Ok((recording?, content, hash))
     }
 }
 
-fn now_ns() -> i64 {
+/// The id of a trace that comes in parts. Its content is not known yet, so its name stands in.
+pub fn id_of_parts(name: &str, options: &IngestOptions) -> TraceId {
+    let name_hash = blake3::derive_key("planedb trace name", name.as_bytes()).into();
+    trace_id(&options.run, options.host.as_deref(), options.rank, &name_hash)
+}
+
+/// Links the parts of a trace as one. `missing` has the numbers of those that never came.
+pub fn link_parts(
+    id: TraceId,
+    parts: &[TraceFile],
+    missing: &[u32],
+    options: &IngestOptions,
+) -> Result<LinkedTrace, Error> {
+    let parts: Vec<_> = parts.iter().map(|part| part.0.decompressed()).collect::<Result<_, _>>()?;
+    let mut recording = formats::read(&parts)?;
+    let shown: Vec<_> = missing.iter().take(20).map(u32::to_string).collect();
+    let message =
+        format_args!("The trace was linked without some parts, which did not come in time: {}.", shown.join(", "));
+    recording.warnings.add("missing_parts", missing.len(), message);
+    finish(recording, id, parts.into_iter().map(|part| part.len()).sum(), options)
+}
+
+fn finish(
+    recording: Recording,
+    id: TraceId,
+    source_bytes: usize,
+    options: &IngestOptions,
+) -> Result<LinkedTrace, Error> {
     let since_epoch = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-    i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX)
+    let mut summary = Summary::new(id, options.run.clone());
+    summary.host = options.host.clone().or_else(|| recording.host.clone());
+    summary.rank = options.rank.or(recording.rank);
+    summary.source = options.source.clone();
+    summary.labels = options.labels.clone();
+    summary.source_bytes = source_bytes as u64;
+    summary.ingested_ns = i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX);
+    link::link(recording, summary, options.start_time_ns)
 }
 
 /// Stored ids depend on this function: it must not change.
@@ -71,56 +128,4 @@ fn trace_id(run: &str, host: Option<&str>, rank: Option<i64>, content: &blake3::
     identity.update(content.as_bytes());
     identity.update(serde_json::json!([run, host, rank]).to_string().as_bytes());
     TraceId::from_hashes(blake3::hash(run.as_bytes()).as_bytes(), identity.finalize().as_bytes())
-}
-
-fn decompress(mut file: File) -> Result<File, Error> {
-    let mut magic = Vec::new();
-    file.rewind()?;
-    (&file).take(4).read_to_end(&mut magic)?;
-    file.rewind()?;
-    let damaged = |format| {
-        move |error: io::Error, offset| Error::Damaged { format, offset, problem: format!("{error} (cut or damaged)") }
-    };
-    if magic.starts_with(GZIP_MAGIC) {
-        let compressed = BufReader::with_capacity(BUFFER_BYTES, file);
-        spool(flate2::bufread::MultiGzDecoder::new(compressed), damaged("gzip file"))
-    } else if magic.starts_with(ZSTD_MAGIC) {
-        let mut decoder = zstd::Decoder::new(file)?;
-        // `zstd --long=31` is the widest window that the tool writes.
-        decoder.window_log_max(31)?;
-        spool(decoder, damaged("zstd file"))
-    } else {
-        Ok(file)
-    }
-}
-
-/// Copies a stream to a temporary file. A failure to read it is the input's fault, and a failure to
-/// write is not, so the caller says what the first means.
-fn spool(mut reader: impl Read, read_error: impl Fn(io::Error, u64) -> Error) -> Result<File, Error> {
-    let mut file = BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile()?);
-    let mut buffer = vec![0; BUFFER_BYTES];
-    let mut total = 0;
-    while total <= MAX_TRACE_BYTES {
-        match reader.read(&mut buffer) {
-            Ok(0) => return Ok(file.into_inner().map_err(io::IntoInnerError::into_error)?),
-            Ok(count) => {
-                file.write_all(&buffer[..count])?;
-                total += count as u64;
-            }
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(read_error(error, total)),
-        }
-    }
-    Err(Error::TooLarge { what: "bytes", limit: MAX_TRACE_BYTES })
-}
-
-#[expect(unsafe_code, reason = "mapping a file spares a copy of gigabytes")]
-fn map(file: &File) -> Result<Mmap, Error> {
-    match file.metadata()?.len() {
-        0 => Err(Error::Empty),
-        // SAFETY: the file is a private temporary one, or a finished profile that the caller named
-        // and that nothing writes to any more.
-        1..=MAX_TRACE_BYTES => Ok(unsafe { Mmap::map(file) }?),
-        _ => Err(Error::TooLarge { what: "bytes", limit: MAX_TRACE_BYTES }),
-    }
 }

@@ -20,14 +20,17 @@
 //!
 //! [`LinkedTrace`]: planedb_schema::LinkedTrace
 
+mod content;
 mod error;
 mod file;
+mod folder;
 mod formats;
 mod link;
 mod options;
 mod recording;
 
+pub use content::MAX_TRACE_BYTES;
 pub use error::Error;
-pub use file::{MAX_TRACE_BYTES, TraceFile};
-pub use formats::is_trace_name;
+pub use file::{Fingerprint, TraceFile, id_of_parts, link_parts};
+pub use folder::{MAX_FILES, Member, Picker, may_be_a_trace};
 pub use options::{IngestOptions, parse_time};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 /// What the sender of a trace says about it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct IngestOptions {
     /// The job that the trace belongs to: `default` unless set.

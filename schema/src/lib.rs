@@ -1,5 +1,6 @@
 //! The vocabulary that planedb's crates share: the SQL [`tables`], the [`LinkedTrace`] that
-//! ingest hands to storage, and the [`xplane`] messages with their builder.
+//! ingest hands to storage, the [`xplane`] messages with their builder, and the
+//! [`records`] of planedb's own format.
 //!
 //! ```
 //! use planedb_schema::xplane::SpaceBuilder;
@@ -14,6 +15,7 @@ mod events;
 mod id;
 mod json;
 mod kind;
+pub mod records;
 mod shape;
 mod source;
 pub mod tables;

@@ -134,11 +134,13 @@ impl Value {
         }
     }
 
-    /// An integer constant. Unsigned ones keep their bits, since writers use the two types alike.
+    /// A whole number. Unsigned ones keep their bits, since writers use the two types alike.
+    #[inline]
     pub fn as_i64(self) -> Option<i64> {
         match self {
             Self::Int(value) => Some(value),
             Self::Uint(value) => Some(value.cast_signed()),
+            Self::Float(bits) => Some(f64::from_bits(bits)).filter(|it| it.fract() == 0.0).map(|it| it as i64),
             _ => None,
         }
     }

@@ -64,6 +64,8 @@ pub struct Summary {
     pub link_version: u32,
     /// Its oddities, sorted by code.
     pub warnings: Vec<Warning>,
+    /// If it came in parts, a hash of each, or `None` for one that never came.
+    pub parts: Vec<Option<String>>,
 }
 
 impl Summary {
@@ -85,6 +87,7 @@ impl Summary {
             stored_bytes: 0,
             link_version: 0,
             warnings: Vec::new(),
+            parts: Vec::new(),
         }
     }
 }

@@ -41,13 +41,18 @@ fn of_io(error: &io::Error) -> (StatusCode, &'static str) {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let (status, code) = match &error {
-            Error::Ingest(IngestError::Io(cause))
-            | Error::Storage(StorageError::Io { cause, .. })
-            | Error::Io(cause) => of_io(cause),
-            Error::Ingest(IngestError::Empty) => (StatusCode::BAD_REQUEST, "empty_trace"),
-            Error::Ingest(IngestError::Foreign { .. }) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unknown_format"),
-            Error::Ingest(IngestError::TooLarge { .. }) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-            Error::Ingest(_) => (StatusCode::BAD_REQUEST, "damaged_trace"),
+            Error::Ingest(cause) | Error::File { cause, .. } => match cause {
+                IngestError::Io(cause) => of_io(cause),
+                IngestError::Empty => (StatusCode::BAD_REQUEST, "empty_trace"),
+                IngestError::Foreign { .. } | IngestError::NoTraces(_) => {
+                    (StatusCode::UNSUPPORTED_MEDIA_TYPE, "unknown_format")
+                }
+                IngestError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+                _ => (StatusCode::BAD_REQUEST, "damaged_trace"),
+            },
+            Error::Storage(StorageError::Io { cause, .. }) | Error::Io(cause) => of_io(cause),
+            Error::InvalidPart { .. } | Error::NeedsStore => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::PartConflict { .. } => (StatusCode::CONFLICT, "part_conflict"),
             Error::UnknownTrace(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Query(QueryError::Sql(_)) => (StatusCode::BAD_REQUEST, "bad_sql"),
             Error::Query(QueryError::Timeout(_)) => (StatusCode::GATEWAY_TIMEOUT, "timeout"),

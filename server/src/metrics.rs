@@ -19,8 +19,8 @@ pub(crate) struct Metrics {
     registry: Registry,
     requests: Family<[(&'static str, String); 2], Counter>,
     seconds: Family<[(&'static str, String); 1], Histogram>,
-    pub traces: Counter,
-    pub events: Counter,
+    traces: Counter,
+    events: Counter,
 }
 
 impl Metrics {
@@ -34,6 +34,15 @@ impl Metrics {
         registry.register("ingested_traces", "Traces stored", traces.clone());
         registry.register("ingested_events", "Events stored", events.clone());
         Self { registry, requests, seconds, traces, events }
+    }
+
+    /// Counts and logs the traces that an ingest has stored.
+    pub(crate) fn count(&self, report: &planedb::IngestReport) {
+        for trace in report.traces.iter().filter(|trace| trace.created) {
+            log::info!("stored trace {} of run {:?}: {} events", trace.trace_id, report.run, trace.events);
+            self.traces.inc();
+            self.events.inc_by(trace.events);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Writes a trace in formats that other tools open.
 
 mod chrome;
+mod translate;
 mod xplane;
 
 use std::io::{BufWriter, Write};
@@ -56,6 +57,7 @@ impl Trace<'_> {
             duration: true,
             id: true,
             parent_id: true,
+            descendants: true,
             shape: true,
             context: true,
             step: true,

@@ -13,9 +13,10 @@ use planedb_schema::xplane::{
 use planedb_schema::{Definition, Events, Field, Stat, TextId, UNTIMED, Value};
 use prost::encoding::{bytes, message};
 
-use super::Trace;
+use super::{Trace, translate};
 use crate::Error;
 
+const LONG_TEXT_BYTES: usize = 256;
 const SPACE_PLANES: u32 = 1;
 const PLANE_LINES: u32 = 3;
 const LINE_EVENTS: u32 = 4;
@@ -23,8 +24,8 @@ const LINE_EVENTS: u32 = 4;
 pub(super) fn write(trace: &Trace<'_>, out: &mut impl Write) -> Result<(), Error> {
     let source = &trace.source;
     let mut planes: Vec<_> = (0..source.planes.len()).map(|index| PlaneWriter::new(trace, index)).collect();
-    for definition in &source.definitions {
-        planes[definition.plane as usize].define(definition);
+    for (definition, index) in source.definitions.iter().zip(0..) {
+        planes[definition.plane as usize].define(index, definition);
     }
     let timestamp_ns = line_timestamp_ns(trace);
     let lines = trace.lines.iter().zip(&source.lines).map(|(line, source)| XLine {
@@ -78,14 +79,16 @@ fn line_timestamp_ns(trace: &Trace<'_>) -> i64 {
 struct PlaneWriter<'a> {
     trace: &'a Trace<'a>,
     plane: XPlane,
-    stat_ids: HashMap<TextId, i64>,
-    /// The ids given to the names of events that the source did not define.
-    event_ids: HashMap<TextId, i64>,
+    stat_ids: HashMap<String, i64>,
+    /// By definition, or by name for an event that has none.
+    event_ids: HashMap<Result<u32, TextId>, i64>,
 }
 
-/// An id that a map does not have yet.
-fn unused_id<T>(map: &std::collections::BTreeMap<i64, T>) -> i64 {
-    (map.len() as i64 + 1..).find(|id| !map.contains_key(id)).unwrap_or_default()
+/// `wanted`, unless the map has it, as it may when a trace came in parts.
+fn free_id<T>(map: &std::collections::BTreeMap<i64, T>, wanted: i64) -> i64 {
+    let after_last = map.last_key_value().and_then(|(last, _)| last.checked_add(1));
+    let mut candidates = [wanted].into_iter().chain(after_last).chain(map.len() as i64..);
+    candidates.find(|id| !map.contains_key(id)).unwrap_or_default()
 }
 
 impl<'a> PlaneWriter<'a> {
@@ -95,27 +98,32 @@ impl<'a> PlaneWriter<'a> {
             let (name, description) = (trace.texts[it.name].to_owned(), trace.texts[it.description].to_owned());
             (it.id, XStatMetadata { id: it.id, name, description })
         });
-        let name = trace.reader.planes()[index].name.clone();
-        let plane = XPlane { id: source.id, name, stat_metadata: stat_metadata.collect(), ..XPlane::default() };
-        // Of two entries with one id, only the later was ever in force.
-        let in_force = source.stat_names.iter().filter(|it| plane.stat_metadata[&it.id].name == trace.texts[it.name]);
-        let stat_ids = in_force.map(|it| (it.name, it.id)).collect();
+        let (name, more_stats) = translate::plane(trace, index);
+        let mut plane = XPlane { id: source.id, name, ..XPlane::default() };
+        let mut stat_ids = HashMap::new();
+        for (id, metadata) in stat_metadata {
+            let id = free_id(&plane.stat_metadata, id);
+            stat_ids.insert(metadata.name.clone(), id);
+            plane.stat_metadata.insert(id, XStatMetadata { id, ..metadata });
+        }
         let mut writer = Self { trace, plane, stat_ids, event_ids: HashMap::new() };
-        writer.plane.stats = writer.stats(&source.stats, &[]);
+        writer.plane.stats = writer.stats(&source.stats, &[], more_stats);
         writer
     }
 
-    fn define(&mut self, definition: &Definition) {
+    fn define(&mut self, index: u32, definition: &Definition) {
         let trace = self.trace;
+        let id = free_id(&self.plane.event_metadata, definition.id);
+        self.event_ids.insert(Ok(index), id);
         let metadata = XEventMetadata {
-            id: definition.id,
+            id,
             name: trace.texts[definition.name].to_owned(),
             metadata: definition.payload.map(|blob| trace.source.blobs[blob as usize].clone()).unwrap_or_default(),
             display_name: trace.texts[definition.display_name].to_owned(),
-            stats: self.stats(&definition.stats, &[]),
+            stats: self.stats(&definition.stats, &[], Vec::new()),
             child_id: definition.children.clone(),
         };
-        self.plane.event_metadata.insert(definition.id, metadata);
+        self.plane.event_metadata.insert(id, metadata);
     }
 
     fn event(&mut self, events: &Events, row: usize) -> XEvent {
@@ -124,55 +132,52 @@ impl<'a> PlaneWriter<'a> {
             UNTIMED => EventTime::Occurrences(shape.field(Field::Occurrences, numbers).as_i64().unwrap_or(0)),
             start_ps => EventTime::OffsetPs(start_ps),
         };
-        let metadata_id = match shape.definition {
-            Some(definition) => self.trace.source.definitions[definition as usize].id,
-            None => self.event_id(shape.name),
-        };
-        XEvent {
-            metadata_id,
-            time: Some(time),
-            duration_ps: events.dur_ps[row],
-            stats: self.stats(&shape.stats, numbers),
-        }
-    }
-
-    fn event_id(&mut self, name: TextId) -> i64 {
-        *self.event_ids.entry(name).or_insert_with(|| {
-            let (id, name) = (unused_id(&self.plane.event_metadata), self.trace.texts[name].to_owned());
+        let metadata_id = *self.event_ids.entry(shape.definition.ok_or(shape.name)).or_insert_with(|| {
+            let (id, name) = (free_id(&self.plane.event_metadata, 1), self.trace.texts[shape.name].to_owned());
             self.plane.event_metadata.insert(id, XEventMetadata { id, name, ..XEventMetadata::default() });
             id
-        })
+        });
+        let stats = self.stats(&shape.stats, numbers, translate::event(self.trace, events, row));
+        XEvent { metadata_id, time: Some(time), duration_ps: events.dur_ps[row], stats }
     }
 
-    fn stat_id(&mut self, key: TextId) -> i64 {
-        let name = &self.trace.texts[key];
+    fn stat_id(&mut self, name: &str) -> i64 {
         if let (SCOPE_STACK_PLANE, Ok(id)) = (self.plane.name.as_str(), name.parse()) {
             return id;
         }
-        *self.stat_ids.entry(key).or_insert_with(|| {
-            let id = unused_id(&self.plane.stat_metadata);
+        self.stat_ids.get(name).copied().unwrap_or_else(|| {
+            let id = free_id(&self.plane.stat_metadata, 1);
             self.plane
                 .stat_metadata
                 .insert(id, XStatMetadata { id, name: name.to_owned(), description: String::new() });
+            self.stat_ids.insert(name.to_owned(), id);
             id
         })
     }
 
-    fn stats(&mut self, stats: &[Stat], numbers: &[i64]) -> Vec<XStat> {
-        let stat = |stat: &Stat| {
+    /// Text that the source did not intern is written out, unless it is long.
+    fn text(&mut self, text: &str) -> XValue {
+        match self.stat_ids.get(text) {
+            None if text.len() < LONG_TEXT_BYTES => XValue::Str(text.to_owned()),
+            _ => XValue::Ref(self.stat_id(text).cast_unsigned()),
+        }
+    }
+
+    fn stats(&mut self, stats: &[Stat], numbers: &[i64], more: translate::Stats) -> Vec<XStat> {
+        let trace = self.trace;
+        let own = stats.iter().map(|stat| {
             let value = match stat.value.resolve(numbers) {
                 Value::Int(value) => Some(XValue::Int64(value)),
                 Value::Uint(value) => Some(XValue::Uint64(value)),
                 Value::Float(bits) => Some(XValue::Double(f64::from_bits(bits))),
-                Value::Text(text) | Value::Json(text) => Some(match self.stat_ids.get(&text) {
-                    Some(id) => XValue::Ref(id.cast_unsigned()),
-                    None => XValue::Str(self.trace.texts[text].to_owned()),
-                }),
-                Value::Bytes(blob) => Some(XValue::Bytes(self.trace.source.blobs[blob as usize].clone())),
+                Value::Text(text) | Value::Json(text) => Some(self.text(&trace.texts[text])),
+                Value::Bytes(blob) => Some(XValue::Bytes(trace.source.blobs[blob as usize].clone())),
                 Value::Null | Value::Slot(..) => None,
             };
-            XStat { metadata_id: self.stat_id(stat.key), value }
-        };
-        stats.iter().map(stat).collect()
+            XStat { metadata_id: self.stat_id(&trace.texts[stat.key]), value }
+        });
+        let mut all: Vec<_> = own.collect();
+        all.extend(more.into_iter().map(|(key, value)| XStat { metadata_id: self.stat_id(key), value: Some(value) }));
+        all
     }
 }

@@ -16,6 +16,7 @@ mod error;
 mod folder;
 mod index;
 mod manifest;
+mod parts;
 mod reader;
 mod segments;
 mod store;
@@ -24,6 +25,7 @@ mod trash;
 
 pub use backend::{Backend, Entry, LocalBackend};
 pub use error::Error;
+pub use parts::Parts;
 pub use reader::{Block, BlockInfo, EventParts, ShapeHead, TextTier, TraceReader};
 pub use store::{Put, Snapshot, Store};
 pub use trash::GRACE;

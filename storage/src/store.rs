@@ -15,7 +15,7 @@ use crate::index::Index;
 use crate::manifest::{self, Manifest, RUNS};
 use crate::stored::{Shared, StoredTrace};
 use crate::trash::{self, GRACE, Trash};
-use crate::{Backend, Entry, Error, LocalBackend, Result, TraceReader, segments};
+use crate::{Backend, Entry, Error, LocalBackend, Parts, Result, TraceReader, segments};
 
 /// The traces that were visible at one moment, sorted by id. They stay readable for [`GRACE`].
 pub type Snapshot = Arc<[Arc<TraceReader>]>;
@@ -144,6 +144,11 @@ impl Store {
         }
         self.shared.backend.delete(&path).map_err(Error::io("delete", path))?;
         self.publish(id).map(|_| true)
+    }
+
+    /// The parts of traces that are not yet whole.
+    pub fn parts(&self) -> Result<Parts<'_>> {
+        self.check_writable().map(|()| Parts(&*self.shared.backend))
     }
 
     /// Removes the files of traces that were deleted or replaced over [`GRACE`] ago.

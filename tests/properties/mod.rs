@@ -1,6 +1,9 @@
 //! What must hold for any trace, checked on seeded random ones against naive computations.
 
+mod formats;
 mod random_xplane;
+mod workload;
+mod writers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +12,8 @@ use planedb::ExportFormat;
 use serde_json::Value;
 
 use self::random_xplane::random_xplane;
+pub(crate) use self::workload::Workload;
+pub(crate) use self::writers::WRITERS;
 use crate::support::*;
 
 fn for_each_trace(check: impl Fn(&Fixture, &[Event], &mut Rng)) {

@@ -1,9 +1,11 @@
 //! What the tests share.
 
+mod files;
 mod process;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use files::*;
 use planedb::xplane::{EventBuilder, LineBuilder, SpaceBuilder};
 use planedb::{Database, Format, IngestOptions, Query, TraceId};
 pub(crate) use process::{Server, planedb, run};
@@ -96,6 +98,11 @@ pub(crate) fn objects(db: &Database, query: impl Into<Query>) -> Vec<Value> {
     serde_json::from_str(&rows.into_text(Format::Json).unwrap()).unwrap()
 }
 
+/// Why some content is refused.
+pub(crate) fn refusal(content: impl AsRef<[u8]>) -> String {
+    Database::in_memory().ingest_reader(content.as_ref(), &IngestOptions::default()).unwrap_err().to_string()
+}
+
 /// One trace, both stored and in memory. Every query must give the same rows from each.
 pub(crate) struct Fixture {
     pub stored: Database,
@@ -113,7 +120,8 @@ impl Fixture {
         Self::new(&std::fs::read(path).unwrap())
     }
 
-    pub(crate) fn new(content: &[u8]) -> Self {
+    pub(crate) fn new(content: &(impl AsRef<[u8]> + ?Sized)) -> Self {
+        let content = content.as_ref();
         let folder = TempDir::new().unwrap();
         let (stored, in_memory) = (Database::open(folder.path()).unwrap(), Database::in_memory());
         let mut options = IngestOptions::default();

@@ -1,9 +1,11 @@
 //! Recognises what people send in place of a trace, so that the refusal can say what to send.
 
+use super::chrome::without_byte_order_mark;
 use super::wire::{Fields, Payload};
 use crate::Error;
 
-const SEND_A_TRACE: &str = "send the .xplane.pb file that the profiler wrote";
+const SEND_A_TRACE: &str = "send an .xplane.pb, PyTorch or Chrome trace JSON, an Nsight Systems .sqlite export, \
+ a Paddle profile or planedb events";
 
 /// The start of a file, what that makes it, and what to send instead.
 const SIGNATURES: &[(&[u8], &str, &str)] = &[
@@ -16,6 +18,9 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"<!doctype html", "an HTML page", "download the raw file, not the page that shows it"),
     (b"<html", "an HTML page", "download the raw file, not the page that shows it"),
     (b"<", "an HTML or XML page", "download the raw file, not the page that shows it"),
+    (b"\xff\xfe", "UTF-16 text", "save it as UTF-8"),
+    (b"\xfe\xff", "UTF-16 text", "save it as UTF-8"),
+    (b"PK\x03\x04", "a zip archive", "unpack it, or send it as a whole upload"),
     (b"PAR1", "a Parquet file", SEND_A_TRACE),
     (b"%PDF", "a PDF document", SEND_A_TRACE),
     (b"\xfd7zXZ", "an xz file", "unpack it, or compress the trace with gzip or zstd"),
@@ -24,26 +29,34 @@ const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"\x28\xb5\x2f\xfd", "a file that was compressed twice", "unpack it once"),
 ];
 
+pub(super) fn not_a_trace(looks_like: &'static str) -> Error {
+    Error::Foreign { looks_like, advice: SEND_A_TRACE }
+}
+
+fn is_text(content: &[u8]) -> bool {
+    !content.iter().take(4096).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+}
+
+/// What `content` is, if its first bytes say.
+pub(super) fn by_signature(content: &[u8]) -> Option<Error> {
+    // An XSpace begins with a line feed, so only text may have blank space skipped.
+    let start = if is_text(content) { without_byte_order_mark(content).trim_ascii_start() } else { content };
+    let begins = |signature: &[u8]| start.get(..signature.len()).is_some_and(|it| it.eq_ignore_ascii_case(signature));
+    SIGNATURES
+        .iter()
+        .find(|(signature, ..)| begins(signature))
+        .map(|&(_, looks_like, advice)| Error::Foreign { looks_like, advice })
+}
+
 /// What `content` is, unless it may be a damaged XSpace.
 pub(super) fn identify(content: &[u8]) -> Option<Error> {
-    let foreign = |looks_like, advice| Some(Error::Foreign { looks_like, advice });
-    let head = &content[..content.len().min(4096)];
-    let is_text = !head.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
-    // An XSpace begins with a line feed, so only text may have blank space skipped.
-    let start = if is_text { head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start() } else { head };
-    let begins = |signature: &[u8]| start.get(..signature.len()).is_some_and(|it| it.eq_ignore_ascii_case(signature));
-
-    if let Some(&(_, looks_like, advice)) = SIGNATURES.iter().find(|(signature, ..)| begins(signature)) {
-        foreign(looks_like, advice)
-    } else if is_kernel_stats(content) {
-        foreign("a summary that XProf derives from a trace, such as a .kernel_stats.pb", SEND_A_TRACE)
-    } else if is_text && head.len() > 4 {
-        foreign("text that is no trace", SEND_A_TRACE)
-    } else if !matches!(content.first(), Some(0x0a | 0x12 | 0x1a | 0x22)) {
-        foreign("no format that planedb reads", SEND_A_TRACE)
-    } else {
-        None
-    }
+    let by_content = || match content {
+        _ if is_kernel_stats(content) => Some("a summary that XProf derives from a trace, such as a .kernel_stats.pb"),
+        _ if is_text(content) && content.len() > 4 => Some("text that is no trace"),
+        [0x0a | 0x12 | 0x1a | 0x22, ..] => None,
+        _ => Some("no format that planedb reads"),
+    };
+    by_signature(content).or_else(|| by_content().map(not_a_trace))
 }
 
 /// Its first record begins with a name, where a plane has an id.

@@ -1,25 +1,89 @@
 //! One reader for each format. A reader turns bytes into events, ids and hints; rules about nesting
 //! and attribution belong to the linker.
 
-mod cuda;
+mod assemble;
+mod chrome;
 mod foreign;
+mod nsight;
+mod paddle;
+mod records;
+mod stats;
 mod traceme;
 mod wire;
 mod xla;
 mod xplane;
 
+use planedb_schema::records::SIGNATURE as RECORDS_SIGNATURE;
+
 use crate::Error;
+use crate::content::Content;
 use crate::recording::Recording;
 
-/// Reads a trace in whichever format its content shows.
-pub(crate) fn read(content: &[u8]) -> Result<Recording, Error> {
-    // An XSpace has no magic number, so other things are told apart only once it fails to read.
-    xplane::read(content).map_err(|error| foreign::identify(content).unwrap_or(error))
+/// How much of a file's start tells its format.
+pub(crate) const HEAD_BYTES: usize = 256 << 10;
+
+/// Which reader a file is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Records,
+    Json,
+    Nsight,
+    Paddle,
+    /// Has no signature, so it is whatever is nothing else.
+    XPlane,
 }
 
-/// Whether a file found in a folder should be read as a trace, going by its name.
-pub fn is_trace_name(name: &str) -> bool {
-    let name = name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name);
-    // macOS puts a file's attributes in `._NAME` when it copies or archives it.
-    name.ends_with(".xplane.pb") && !name.starts_with("._")
+impl Format {
+    pub(crate) fn of(content: &[u8]) -> Self {
+        let head = &content[..content.len().min(HEAD_BYTES)];
+        // An XSpace begins with a line feed, and its first plane's length can be that of a bracket.
+        let is_text = !head.iter().take(16).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        match head {
+            _ if head.starts_with(RECORDS_SIGNATURE) => Self::Records,
+            _ if head.starts_with(nsight::SIGNATURE) => Self::Nsight,
+            _ if paddle::has_signature(head) => Self::Paddle,
+            _ if is_text && records::is_json_lines(head) => Self::Records,
+            _ if is_text && chrome::may_be_json(head) => Self::Json,
+            _ => Self::XPlane,
+        }
+    }
+
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::Records => "planedb events",
+            Self::Json => "trace JSON",
+            Self::Nsight => "Nsight Systems export",
+            Self::Paddle => "Paddle protobuf",
+            Self::XPlane => "XPlane",
+        }
+    }
+}
+
+/// Reads the parts of one trace, which are each a file of the same format.
+pub(crate) fn read(parts: &[Content]) -> Result<Recording, Error> {
+    let first = parts.first().filter(|first| !first.is_empty()).ok_or(Error::Empty)?;
+    match Format::of(first) {
+        Format::Records => records::read(parts),
+        Format::Json => chrome::read(parts),
+        Format::Nsight => nsight::read(parts),
+        Format::Paddle => paddle::read(parts),
+        Format::XPlane => xplane::read(parts).map_err(|error| foreign::identify(first).unwrap_or(error)),
+    }
+}
+
+/// Why a file among others is not taken for a trace, going by its start. `None` if it is one.
+pub(crate) fn reason_to_skip(head: &[u8]) -> Option<String> {
+    let has =
+        |text: &str, within: usize| memchr::memmem::find(&head[..head.len().min(within)], text.as_bytes()).is_some();
+    let is_trace = match Format::of(head) {
+        Format::Records => head.starts_with(RECORDS_SIGNATURE) || records::begins_with_a_record(head),
+        Format::Json => chrome::is_surely_a_trace(head),
+        Format::Nsight => has("StringIds", HEAD_BYTES) || has("CUPTI_ACTIVITY_KIND", HEAD_BYTES),
+        Format::Paddle => true,
+        Format::XPlane => {
+            head.starts_with(b"\n") && ["/host:", "/device:", "Task Environment"].iter().any(|it| has(it, 48))
+        }
+    };
+    let advice = || foreign::by_signature(head).map(|error| error.to_string());
+    (!is_trace).then(|| advice().unwrap_or_else(|| "it is no trace".to_owned()))
 }

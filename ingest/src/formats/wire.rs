@@ -3,6 +3,7 @@
 //! A generated decoder would allocate several times for each event. This one allocates nothing.
 
 use crate::Error;
+use crate::content::Content;
 
 /// Where, and why, bytes stopped being a valid message.
 #[derive(Clone, Copy, Debug)]
@@ -21,15 +22,16 @@ enum Problem {
 }
 
 impl Malformed {
-    /// The error for a fault somewhere in `content`.
-    pub(super) fn locate(self, format: &'static str, content: &[u8]) -> Error {
+    /// The error for a fault somewhere in `parts`.
+    pub(super) fn locate(self, format: &'static str, parts: &[Content]) -> Error {
         let problem = match self.problem {
             Problem::Overrun => "the file is cut short or damaged, since a field runs past its end",
             Problem::BadVarint => "the file is cut short or damaged, since a number has no end",
             Problem::BadTag => "the file is damaged (was it copied as text?), since a field has an invalid tag",
             Problem::WrongType => "the file is damaged or is another protobuf, since a field has the wrong type",
         };
-        let offset = self.address.saturating_sub(content.as_ptr().addr()) as u64;
+        let offset =
+            parts.iter().filter_map(|part| self.address.checked_sub(part.as_ptr().addr())).min().unwrap_or(0) as u64;
         Error::Damaged { format, offset, problem: problem.to_owned() }
     }
 }
@@ -49,7 +51,7 @@ pub(super) enum Payload<'a> {
     Varint(u64),
     Fixed64(u64),
     Bytes(&'a [u8]),
-    Fixed32(#[expect(dead_code)] u32),
+    Fixed32(u32),
 }
 
 impl<'a> Field<'a> {

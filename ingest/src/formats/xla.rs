@@ -2,10 +2,11 @@
 
 use planedb_schema::{Phase, TextId};
 
+use super::stats::Stats;
 use crate::recording::{Hints, Interner, Label};
 
 /// The pairs of an `XlaModule:` or `Thunk:` title, or of both as a kernel carries them.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Annotation<'a> {
     pub hlo_module: Option<&'a str>,
     pub hlo_op: Option<&'a str>,
@@ -17,7 +18,12 @@ pub(super) struct Annotation<'a> {
     pub op_name: Option<&'a str>,
 }
 
-impl Annotation<'_> {
+impl<'a> Annotation<'a> {
+    pub(super) fn of(stats: &'a Stats) -> Self {
+        let [hlo_module, hlo_op, prefix, name] = ["hlo_module", "hlo_op", "prefix", "name"].map(|key| stats.text(key));
+        Self { hlo_module, hlo_op, prefix, name, op_name: None }
+    }
+
     /// Sets the attribution that the annotation implies.
     pub(super) fn apply(&self, hints: &mut Hints, texts: &mut Interner) {
         if let Some(module) = self.hlo_module {

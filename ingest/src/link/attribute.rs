@@ -5,10 +5,10 @@
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use planedb_schema::{Context, Events, Kind, Link, TextId};
+use planedb_schema::{Context, Events, Kind, Phase, TextId};
 
-use super::schedule::Schedule;
-use crate::recording::{Attribution, Interner, Label, Recording, Warnings};
+use super::schedule::{Carries, Cause, Schedule};
+use crate::recording::{Attribution, Hints, Interner, Label, Recording, Warnings};
 
 /// A chain of modules stops growing here, so that deep recursion costs no more than linear memory.
 const MAX_SCOPE_BYTES: usize = 4096;
@@ -24,6 +24,7 @@ struct Own {
     attribution: Attribution,
     relative_scope: bool,
     opens_scope: bool,
+    maybe_forward: bool,
 }
 
 struct Resolver<'a> {
@@ -42,7 +43,8 @@ pub(super) fn attribute(
 ) -> (Vec<Context>, Vec<u32>) {
     let mut owns = FastSet::from_iter([Own::default()]);
     let own_of_shape = recording.shapes.hints.iter().map(|hints| {
-        let own = Own { attribution: hints.own, relative_scope: hints.relative_scope, opens_scope: hints.opens_scope };
+        let Hints { own: attribution, relative_scope, opens_scope, maybe_forward, .. } = *hints;
+        let own = Own { attribution, relative_scope, opens_scope, maybe_forward };
         owns.insert_full(own).0 as u32
     });
     let own_of_shape: Vec<_> = own_of_shape.collect();
@@ -102,22 +104,32 @@ impl Resolver<'_> {
         self.attributions.insert_full(attribution).0 as u32
     }
 
-    fn inherit(&mut self, from_parent: u32, links: &[Link], column: &[u32]) -> u32 {
+    fn inherit(&mut self, from_parent: u32, links: &[Cause], column: &[u32]) -> u32 {
         let first = column[links[0].from as usize];
-        if (from_parent == NOTHING || from_parent == first) && links.iter().all(|it| column[it.from as usize] == first)
-        {
+        let gives_first = |link: &Cause| link.carries == Carries::Everything && column[link.from as usize] == first;
+        if (from_parent == NOTHING || from_parent == first) && links.iter().all(gives_first) {
             return first;
         }
-        let causes = links.iter().map(|link| &self.attributions[column[link.from as usize] as usize]);
-        let from_links = Attribution {
-            module: agreed(causes.clone().map(|it| it.module)),
-            scope: agreed(causes.clone().map(|it| it.scope)),
-            op: agreed(causes.clone().map(|it| it.op)),
-            annotation: agreed(causes.clone().map(|it| it.annotation)),
-            phase: agreed(causes.clone().map(|it| it.phase)),
-            base: agreed(causes.map(|it| it.base)),
+        let agreed_by = |carries| {
+            let links = links.iter().filter(move |link| link.carries == carries);
+            let causes = links.map(|link| &self.attributions[column[link.from as usize] as usize]);
+            Attribution {
+                module: agreed(causes.clone().map(|it| it.module)),
+                scope: agreed(causes.clone().map(|it| it.scope)),
+                op: agreed(causes.clone().map(|it| it.op)),
+                annotation: agreed(causes.clone().map(|it| it.annotation)),
+                phase: agreed(causes.clone().map(|it| it.phase)),
+                base: agreed(causes.map(|it| it.base)),
+            }
         };
-        self.intern(overlay(self.attributions[from_parent as usize], from_links))
+        let mut result = self.attributions[from_parent as usize].over(agreed_by(Carries::Everything));
+        result.annotation = result.annotation.or(agreed_by(Carries::Annotation).annotation);
+        if links.iter().any(|link| link.carries == Carries::Forward) {
+            // No base comes along: a module that runs again in the backward pass is not inside this one.
+            let Attribution { module, scope, .. } = agreed_by(Carries::Forward);
+            result = Attribution { module, scope, phase: Label::Is(Phase::Backward), ..result };
+        }
+        self.intern(result)
     }
 
     #[inline]
@@ -125,10 +137,13 @@ impl Resolver<'_> {
         if let Some(&known) = self.applied.get(&(own, inherited)) {
             return known;
         }
-        let Own { attribution, relative_scope, opens_scope } = self.owns[own as usize];
-        let mut result = overlay(attribution, self.attributions[inherited as usize]);
+        let Own { attribution, relative_scope, opens_scope, maybe_forward } = self.owns[own as usize];
+        let mut result = attribution.over(self.attributions[inherited as usize]);
         if let (true, Label::Is(tail)) = (relative_scope, attribution.scope) {
             result.scope = self.continue_path(result.base.value(), tail);
+        }
+        if maybe_forward {
+            result.phase = result.phase.or(Label::Is(Phase::Forward));
         }
         if opens_scope {
             result.base = result.scope;
@@ -145,17 +160,6 @@ impl Resolver<'_> {
             (Some(base), tail) if tail.is_empty() || self.texts[base].len() > MAX_SCOPE_BYTES => Label::Is(base),
             (Some(base), tail) => Label::Is(self.texts.intern(&format!("{}/{tail}", &self.texts[base]))),
         }
-    }
-}
-
-fn overlay(top: Attribution, below: Attribution) -> Attribution {
-    Attribution {
-        module: top.module.or(below.module),
-        scope: top.scope.or(below.scope),
-        op: top.op.or(below.op),
-        annotation: top.annotation.or(below.annotation),
-        phase: top.phase.or(below.phase),
-        base: top.base.or(below.base),
     }
 }
 

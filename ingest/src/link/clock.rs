@@ -26,13 +26,14 @@ pub(super) struct Clock {
 
 /// Finds the trace's start, and makes untimed the events that cannot be placed from there.
 pub(super) fn settle(recording: &mut Recording, start_time_ns: Option<i64>, arrival_ns: i64) -> Clock {
-    let mut window = i128::MIN..=i128::MAX;
+    let earliest = recording.earliest_ns.map_or(i128::MIN, |ns| ns * 1000);
+    let mut window = earliest..=i128::MAX;
     let mut bounds = bounds_within(&recording.batches, &window);
     if bounds.is_some_and(|(start, end)| end - start > REACH_PS) {
         let median = median_start(&recording.batches);
         // Events on both sides of the median can be within reach and still too far apart.
         for reach in [REACH_PS, LONGEST_PS / 2] {
-            window = median - reach..=median + reach;
+            window = earliest.max(median - reach)..=median + reach;
             bounds = bounds_within(&recording.batches, &window);
             if bounds.is_none_or(|(start, end)| end - start <= LONGEST_PS) {
                 break;
@@ -126,7 +127,7 @@ fn untime_strays(recording: &mut Recording, window: &RangeInclusive<i128>) {
             if dur_ns.is_some() {
                 batch.dur[index] = 0;
             }
-            let message = "Some events end before they start, or are stamped over 100 days from the rest. \
+            let message = "Some events have no stamp, end before they start, or lie over 100 days from the rest. \
                            They are kept with no time, and with the recorded one in `stats`.";
             warnings.add("untimed_events", 1, message);
         }

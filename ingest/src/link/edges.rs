@@ -1,4 +1,4 @@
-//! Finds the links that are neither nesting nor launches.
+//! Finds the links by which one event hands work to another.
 
 use planedb_schema::{Events, Link, LinkKind, NO_EVENT, UNTIMED};
 use rayon::prelude::*;
@@ -10,7 +10,7 @@ use crate::recording::{Recording, Region, Shapes, Side, Track};
 /// Users reuse ids, and every producer of one is linked to every consumer.
 const MAX_LINKS_OF_ONE_KEY: usize = 4096;
 
-/// Gives the links between rows, sorted and distinct.
+/// Gives the links between rows, some perhaps twice.
 pub(super) fn connect(recording: &mut Recording, threads: &Threads, events: &Events, parents: &[u32]) -> Vec<Link> {
     let ((mut links, mut skipped), members) = rayon::join(
         || match_ports(&recording.shapes, events),
@@ -21,8 +21,6 @@ pub(super) fn connect(recording: &mut Recording, threads: &Threads, events: &Eve
     for track in &recording.tracks {
         link_to_covers(track, &recording.tracks, events, parents, &mut links);
     }
-    links.par_sort();
-    links.dedup();
 
     let message = format_args!(
         "Some context ids are shared by so many events that each would make over {MAX_LINKS_OF_ONE_KEY} links. \

@@ -3,21 +3,26 @@
 //! Each stage is a pass over fixed-width columns, with no recursion. Until the last, events are
 //! named by their rows. `docs/linking.md` states the rules.
 
+mod anchors;
 mod attribute;
+mod autograd;
 mod clock;
 mod edges;
+mod forest;
 mod launch;
 mod nest;
 mod refine;
 mod rows;
 mod schedule;
 mod steps;
+mod streams;
 mod tree;
 
-use planedb_schema::{Events, Extent, Line, Link, LinkedTrace, Summary, floor_ns};
+use planedb_schema::{Events, Extent, Line, Link, LinkKind, LinkedTrace, Summary, floor_ns};
 use rayon::prelude::*;
 
-use self::schedule::Schedule;
+use self::forest::Forest;
+use self::schedule::{Carries, Cause, Schedule};
 use crate::Error;
 use crate::recording::{Recording, Shapes};
 
@@ -35,14 +40,23 @@ pub(crate) fn link(
 
     let threads = nest::Threads::of(&recording.tracks, &events);
     let mut parents = nest::nest(&threads, &recording.shapes, &mut events);
-    launch::attach(&mut recording, &events, &mut parents);
+    let calls = launch::attach(&mut recording, &events, &mut parents);
     refine::refine_kinds(&threads, &parents, &mut recording.shapes, &mut events);
+
     let mut links = edges::connect(&mut recording, &threads, &events, &parents);
+    let forest = Forest { tracks: &recording.tracks, shapes: &recording.shapes, events: &events, parents: &parents };
+    anchors::bind(&recording.arrows, clock.origin_ns, forest, &mut links, &mut recording.warnings);
+    streams::link_waits(forest, &recording.planes, calls, &mut links);
+    streams::warn_of_overruns(forest, &mut recording.warnings);
+    let mut causes = autograd::link_backward(forest, &mut links);
+    let carriers = links.iter().filter(|link| matches!(link.kind, LinkKind::Context | LinkKind::Flow));
+    causes.extend(carriers.map(|&Link { to, from, .. }| Cause { to, from, carries: Carries::Everything }));
+    causes.par_sort();
 
     let order = tree::parents_first(threads, &parents, &recording.shapes, &events);
     let ((contexts, context, step), numbering) = rayon::join(
         || {
-            let schedule = Schedule::new(&order, &parents, &links);
+            let schedule = Schedule::new(&order, &parents, causes);
             let (contexts, context) = attribute::attribute(&mut recording, &schedule, &events);
             (contexts, context, steps::assign(&mut recording, &schedule, &events))
         },
@@ -55,6 +69,7 @@ pub(crate) fn link(
         *link = Link { from: events.id[link.from as usize], to: events.id[link.to as usize], ..*link };
     }
     links.par_sort_unstable();
+    links.dedup();
 
     let Recording { format, texts, planes, tracks, shapes, source, mut warnings, .. } = recording;
     let lines: Vec<_> = tracks.into_par_iter().map(|track| measure(track.line, &shapes, &events)).collect();

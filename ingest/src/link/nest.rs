@@ -45,6 +45,8 @@ impl Threads {
 #[derive(Clone, Copy)]
 struct Behaviour {
     nests: bool,
+    /// A sample belongs to the event around it, but holds none.
+    is_leaf: bool,
     self_time: SelfTime,
 }
 
@@ -59,7 +61,8 @@ enum SelfTime {
 /// Gives each row's parent on its thread, and fills `events.self_ns`.
 pub(super) fn nest(threads: &Threads, shapes: &Shapes, events: &mut Events) -> Vec<u32> {
     let behaviours = shapes.map(|shape, hints| Behaviour {
-        nests: !(hints.asynchronous || shape.launched || shape.kind == Kind::Counter),
+        nests: !(hints.asynchronous || shape.launched),
+        is_leaf: shape.kind == Kind::Counter,
         self_time: match shape.kind {
             Kind::Derived | Kind::Counter => SelfTime::None,
             kind if kind.is_gpu_work() => SelfTime::Whole,
@@ -94,7 +97,9 @@ pub(super) fn nest(threads: &Threads, shapes: &Shapes, events: &mut Events) -> V
                 if let Some(&(parent, _)) = containers.last() {
                     parents[index].store(parent, Relaxed);
                 }
-                containers.push((row, end));
+                if !behaviour.is_leaf {
+                    containers.push((row, end));
+                }
             }
         }
         clock.advance(i64::MAX);

@@ -2,18 +2,34 @@
 
 use std::borrow::Cow;
 
-use planedb_schema::{Link, LinkKind, NO_EVENT};
+use planedb_schema::NO_EVENT;
 
 /// How often values go round a graph with cycles. Each round carries them over one more edge that
 /// the order could not honour, and real traces need two.
 const MAX_ROUNDS: usize = 8;
 
+/// A way for attribution to reach an event other than from its parent. Causes sort by their target.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Cause {
+    pub to: u32,
+    pub from: u32,
+    pub carries: Carries,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Carries {
+    Everything,
+    /// The module, scope and step of a forward op.
+    Forward,
+    /// The annotation of the thread that started a backward pass.
+    Annotation,
+}
+
 /// The rows, each after its parent and its causes wherever cycles allow.
 pub(super) struct Schedule<'a> {
     order: Cow<'a, [u32]>,
     parents: &'a [u32],
-    /// The links that carry attribution, sorted by target.
-    links: Vec<Link>,
+    links: Vec<Cause>,
     /// Where each row's incoming links begin, with one more for the end. Empty if there are none.
     first_link: Vec<u32>,
     has_cycles: bool,
@@ -28,8 +44,7 @@ enum Visit {
 
 impl<'a> Schedule<'a> {
     /// `order` has parents first, and `links` are sorted.
-    pub(super) fn new(order: &'a [u32], parents: &'a [u32], links: &[Link]) -> Self {
-        let links: Vec<_> = links.iter().copied().filter(|link| link.kind != LinkKind::Wait).collect();
+    pub(super) fn new(order: &'a [u32], parents: &'a [u32], links: Vec<Cause>) -> Self {
         let mut schedule = Self { order: order.into(), parents, links, first_link: Vec::new(), has_cycles: false };
         if !schedule.links.is_empty() {
             schedule.first_link.reserve(order.len() + 1);
@@ -87,7 +102,7 @@ impl<'a> Schedule<'a> {
     }
 
     #[inline]
-    pub(super) fn incoming(&self, row: u32) -> &[Link] {
+    pub(super) fn incoming(&self, row: u32) -> &[Cause] {
         match self.first_link.get(row as usize..row as usize + 2) {
             Some(&[first, end]) => &self.links[first as usize..end as usize],
             _ => &[],

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use planedb_schema::{Events, Kind, NO_STEP, UNTIMED};
 
 use super::rows;
-use super::schedule::Schedule;
+use super::schedule::{Carries, Schedule};
 use crate::recording::{Recording, StepMark};
 
 /// Links disagree on the step. It becomes null, and the clock does not get to decide.
@@ -44,7 +44,11 @@ fn inherit(schedule: &Schedule<'_>, row: u32, steps: &[i64]) -> i64 {
     if from_parent > DISPUTED {
         return from_parent;
     }
-    let causes = schedule.incoming(row).iter().map(|link| steps[link.from as usize]);
+    let causes = schedule
+        .incoming(row)
+        .iter()
+        .filter(|link| link.carries != Carries::Annotation)
+        .map(|link| steps[link.from as usize]);
     let mut known = causes.clone().filter(|&step| step > DISPUTED);
     match known.next() {
         Some(first) if known.all(|step| step == first) => first,
@@ -75,8 +79,7 @@ impl Marks {
                 StepMark::Numbered(number) | StepMark::Member(number) => number.resolve(events.numbers_of(row)),
                 StepMark::Unnumbered => return Some((row as u32, 0)),
             };
-            let whole_float = || step.as_f64().filter(|number| number.fract() == 0.0).map(|number| number as i64);
-            Some((row as u32, step.as_i64().or_else(whole_float).filter(|&step| step > DISPUTED)?))
+            Some((row as u32, step.as_i64().filter(|&step| step > DISPUTED)?))
         });
         let mut rows: Vec<_> = rows.collect();
         if matches!(best, StepMark::Unnumbered) {

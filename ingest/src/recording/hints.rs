@@ -19,6 +19,36 @@ pub(crate) struct Hints {
     pub step: Option<StepMark>,
     pub region: Option<Region>,
     pub ports: Vec<Port>,
+    /// Forward work, unless it runs within another phase, as when a checkpoint is recomputed.
+    pub maybe_forward: bool,
+    pub autograd: Option<Autograd>,
+    pub wait: Option<Wait>,
+}
+
+/// An operator's part in automatic differentiation.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Autograd {
+    pub role: AutogradRole,
+    /// What a forward op shares with its backward op, or null. Each thread counts its own.
+    pub sequence: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AutogradRole {
+    Forward,
+    Backward,
+    /// The engine's event around one backward op, which also holds the adding up of its gradients.
+    Wrapper,
+}
+
+/// A sync event's wait for the work that a stream had been given when some call was made.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wait {
+    pub stream: Value,
+    /// The correlation id of that call.
+    pub record: Value,
+    /// Whether it is the sync's own stream that waits, and not the host.
+    pub holds_stream: bool,
 }
 
 /// One column of attribution.
@@ -65,6 +95,20 @@ pub(crate) struct Attribution {
     pub phase: Label<Phase>,
     /// The path that relative scopes continue. Set by the linker alone.
     pub base: Label<TextId>,
+}
+
+impl Attribution {
+    /// Each column from this, else from `below`.
+    pub(crate) fn over(self, below: Self) -> Self {
+        Self {
+            module: self.module.or(below.module),
+            scope: self.scope.or(below.scope),
+            op: self.op.or(below.op),
+            annotation: self.annotation.or(below.annotation),
+            phase: self.phase.or(below.phase),
+            base: self.base.or(below.base),
+        }
+    }
 }
 
 /// How an event tells its step. A trace uses only the first of these that it has, since their

@@ -4,9 +4,9 @@ mod hints;
 mod interner;
 mod warnings;
 
-use planedb_schema::{Line, LineSource, Plane, PlaneSource, Shape, Source};
+use planedb_schema::{Line, LineSource, LinkKind, Plane, PlaneSource, Shape, Source, TextId};
 
-pub(crate) use hints::{Attribution, Hints, Label, Port, Region, Side, StepMark};
+pub(crate) use hints::{Attribution, Autograd, AutogradRole, Hints, Label, Port, Region, Side, StepMark, Wait};
 pub(crate) use interner::Interner;
 pub(crate) use warnings::Warnings;
 
@@ -18,6 +18,8 @@ pub(crate) struct Recording {
     pub rank: Option<i64>,
     /// Whether times count from the epoch.
     pub has_wall_clock: bool,
+    /// A time before this stands for one that was never set.
+    pub earliest_ns: Option<i128>,
     pub texts: Interner,
     pub planes: Vec<Plane>,
     /// Sorted by plane.
@@ -25,11 +27,22 @@ pub(crate) struct Recording {
     pub shapes: Shapes,
     /// The batches of one line are in the source's order.
     pub batches: Vec<Batch>,
+    pub arrows: Vec<Arrow>,
     pub source: Source,
     pub warnings: Warnings,
 }
 
 impl Recording {
+    /// Interns bytes that should be UTF-8.
+    pub(crate) fn intern_lossy(&mut self, text: &[u8]) -> TextId {
+        self.texts.intern(&self.warnings.lossy(text))
+    }
+
+    pub(crate) fn add_blob(&mut self, bytes: &[u8]) -> u32 {
+        self.source.blobs.push(bytes.to_vec());
+        self.source.blobs.len() as u32 - 1
+    }
+
     pub(crate) fn add_plane(&mut self, plane: Plane, source: PlaneSource) -> u32 {
         self.planes.push(plane);
         self.source.planes.push(source);
@@ -38,7 +51,7 @@ impl Recording {
 
     pub(crate) fn add_line(&mut self, line: Line, source: LineSource) -> u32 {
         let index = self.tracks.len() as u32;
-        self.tracks.push(Track { line, thread: index, within: None, correlation_space: 0 });
+        self.tracks.push(Track { line, thread: index, within: None });
         self.source.lines.push(source);
         index
     }
@@ -53,8 +66,6 @@ pub(crate) struct Track {
     pub thread: u32,
     /// A line whose events cause the events of this one that start during them.
     pub within: Option<u32>,
-    /// Correlation ids match only between lines with the same value.
-    pub correlation_space: u32,
 }
 
 /// Some events of one line, as parallel columns.
@@ -71,6 +82,23 @@ pub(crate) struct Batch {
     pub shape: Vec<u32>,
     /// The slots of each event in turn.
     pub numbers: Vec<i64>,
+}
+
+/// A link whose ends the source gives as places and not as events.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Arrow {
+    pub kind: LinkKind,
+    pub from: Anchor,
+    pub to: Anchor,
+}
+
+/// The innermost event that is open on a line at some time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Anchor {
+    pub line: u32,
+    pub ns: i128,
+    /// Whether it is instead the next event to start.
+    pub next: bool,
 }
 
 /// The shapes of a recording, each with its hints.

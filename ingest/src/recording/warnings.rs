@@ -1,5 +1,6 @@
 //! Counts the oddities of a trace.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use planedb_schema::Warning;
@@ -10,10 +11,48 @@ pub(crate) struct Warnings(BTreeMap<&'static str, (u64, String)>);
 
 impl Warnings {
     /// Counts `count` more of a kind. The first message given for it stands.
+    #[inline]
     pub(crate) fn add(&mut self, code: &'static str, count: usize, message: impl ToString) {
         if count > 0 {
-            self.0.entry(code).or_insert_with(|| (0, message.to_string())).0 += count as u64;
+            let (total, _) = self.0.entry(code).or_insert_with(|| (0, message.to_string()));
+            *total = total.saturating_add(count as u64).min(i64::MAX as u64);
         }
+    }
+
+    /// Text from bytes that should be UTF-8.
+    pub(crate) fn lossy<'a>(&mut self, text: &'a [u8]) -> Cow<'a, str> {
+        let text = String::from_utf8_lossy(text);
+        let message = "Some text is not UTF-8. Its invalid bytes read as U+FFFD.";
+        self.add("invalid_utf8", usize::from(matches!(text, Cow::Owned(_))), message);
+        text
+    }
+
+    pub(crate) fn loose_flows(&mut self, count: usize) {
+        self.add("loose_flows", count, "Some flows lack an end, or point at no event, so they make no link.");
+    }
+
+    pub(crate) fn json_repaired(&mut self, count: usize) {
+        let message =
+            "The file is not valid JSON, in ways that PyTorch is known for. It was repaired, and every event kept.";
+        self.add("json_repaired", count, message);
+    }
+
+    #[inline]
+    pub(crate) fn missing_times(&mut self, count: usize) {
+        let message =
+            "Some records have no readable time. Their events are kept as untimed, and their flows make no link.";
+        self.add("missing_times", count, message);
+    }
+
+    /// Gives the text to use in place of a string that is not defined.
+    pub(crate) fn unknown_string(&mut self, id: u64) -> String {
+        let message = "Some events name a string that the trace does not define. It reads as `<unknown string N>`.";
+        self.add("unknown_string", 1, message);
+        format!("<unknown string {id}>")
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(code, (count, message))| self.add(code, count as usize, message));
     }
 
     pub(crate) fn finish(self) -> Vec<Warning> {

@@ -1,44 +1,59 @@
 //! `POST /ingest`.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use futures::{Stream, TryStreamExt};
-use planedb::{IngestError, IngestOptions, IngestReport, MAX_TRACE_BYTES, parse_time};
-use tokio::io::{AsyncWriteExt, BufWriter};
+use axum::response::{IntoResponse, Response};
+use planedb::{IngestOptions, Part, PartOutcome, parse_time};
+use serde_json::json;
 
 use super::blocking;
 use crate::App;
 use crate::error::ApiError;
 use crate::params::Params;
+use crate::upload::Upload;
 
 pub(super) async fn ingest(
     State(app): State<Arc<App>>,
-    params: Params,
-    body: Body,
-) -> Result<(StatusCode, Json<IngestReport>), ApiError> {
+    mut params: Params,
+    request: Request,
+) -> Result<Response, ApiError> {
+    let part = part(&mut params)?;
     let options = options(params)?;
-    check_size(body.size_hint().lower())?;
-    let file = spool(&app, body.into_data_stream()).await?;
+    let Upload { file, form } = Upload::receive(&app.db, request).await?;
+    if part.is_some() && form.as_ref().is_some_and(|files| files.len() != 1) {
+        return Err(ApiError::bad_request("a part is one file"));
+    }
 
     let permit = Arc::clone(&app.ingests).acquire_owned().await;
-    let report = blocking(move || {
+    blocking(move || {
         let _permit = permit;
-        let report = app.db.ingest_file(file, &options)?;
-        for trace in report.traces.iter().filter(|trace| trace.created) {
-            log::info!("stored trace {} of run {:?}: {} events", trace.trace_id, report.run, trace.events);
-            app.metrics.traces.inc();
-            app.metrics.events.inc_by(trace.events);
-        }
-        Ok(report)
+        let report = match (part, form) {
+            (Some(part), _) => match app.db.ingest_part(&file, &part, &options)? {
+                PartOutcome::Whole(report) => report,
+                PartOutcome::Waiting { trace_id, received } => {
+                    let reply = json!({"run": options.run, "trace_id": trace_id, "received": received});
+                    return Ok((StatusCode::ACCEPTED, Json(reply)).into_response());
+                }
+            },
+            (None, Some(files)) => app.db.ingest_files(&file, &files, &options)?,
+            (None, None) => app.db.ingest_file(&file, &options)?,
+        };
+        app.metrics.count(&report);
+        let status = if report.traces.iter().any(|trace| trace.created) { StatusCode::CREATED } else { StatusCode::OK };
+        Ok((status, Json(report)).into_response())
     })
-    .await?;
-    let status = if report.traces.iter().any(|trace| trace.created) { StatusCode::CREATED } else { StatusCode::OK };
-    Ok((status, Json(report)))
+    .await
+}
+
+fn part(params: &mut Params) -> Result<Option<Part>, ApiError> {
+    match (params.take::<String>("trace")?, params.take("part")?, params.take("parts")?) {
+        (None, None, None) => Ok(None),
+        (Some(trace), Some(number), Some(count)) => Ok(Some(Part::new(trace, number, count)?)),
+        _ => Err(ApiError::bad_request("a part needs all of `trace`, `part` and `parts`")),
+    }
 }
 
 fn options(mut params: Params) -> Result<IngestOptions, ApiError> {
@@ -55,26 +70,4 @@ fn options(mut params: Params) -> Result<IngestOptions, ApiError> {
         params.take_choice("replace", &[("true", true), ("false", false), ("1", true), ("0", false)])? == Some(true);
     options.labels.extend(params.take_labels());
     params.finish().map(|()| options)
-}
-
-fn check_size(bytes: u64) -> Result<(), planedb::Error> {
-    if bytes > MAX_TRACE_BYTES {
-        return Err(IngestError::TooLarge { what: "bytes", limit: MAX_TRACE_BYTES }.into());
-    }
-    Ok(())
-}
-
-/// Streams an upload to a nameless file, which vanishes with its handle.
-async fn spool(app: &App, upload: impl Stream<Item = Result<Bytes, impl std::fmt::Display>>) -> Result<File, ApiError> {
-    let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(app.db.spool_file()?));
-    let mut upload =
-        std::pin::pin!(upload.map_err(|error| ApiError::bad_request(format_args!("the upload broke off: {error}"))));
-    let mut bytes = 0;
-    while let Some(chunk) = upload.try_next().await? {
-        bytes += chunk.len() as u64;
-        check_size(bytes)?;
-        file.write_all(&chunk).await?;
-    }
-    file.flush().await?;
-    Ok(file.into_inner().into_std().await)
 }

@@ -6,6 +6,7 @@ mod traces;
 
 use std::sync::Arc;
 
+use axum::extract::DefaultBodyLimit;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::{get, post};
@@ -19,7 +20,7 @@ const JSON: &str = "application/json";
 
 pub(crate) fn router(app: Arc<App>) -> Router {
     Router::new()
-        .route("/ingest", post(ingest::ingest))
+        .route("/ingest", post(ingest::ingest).layer(DefaultBodyLimit::disable()))
         .route("/query", get(query::from_url).post(query::from_body))
         .route("/traces", get(traces::list))
         .route("/traces/{id}", get(traces::show).delete(traces::delete))

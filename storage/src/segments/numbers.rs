@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use indexmap::IndexSet;
-use planedb_schema::{Events, LinkedTrace, Shape, Value};
+use planedb_schema::{Events, Field, LinkedTrace, Shape, TextId, Value};
 use rayon::prelude::*;
 
 /// For each shape, a run of values in one flat list.
@@ -105,8 +105,15 @@ impl VaryingSlots {
     }
 }
 
-/// The channel of each slot of each stored shape. Slots share one if their stats share a key, and
-/// channels are numbered in order of first appearance.
+/// What a slot holds: the first stat that uses it, else the first field.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Stat(TextId),
+    Field(Field),
+}
+
+/// The channel of each slot of each stored shape. Slots of one [`Key`] share a channel, and channels
+/// are numbered in order of first appearance.
 #[derive(Debug)]
 pub(crate) struct Channels {
     of_slots: PerShape<u32>,
@@ -118,9 +125,10 @@ impl Channels {
         let mut keys = IndexSet::<_, foldhash::fast::RandomState>::default();
         let of_slots = PerShape::new(shapes.iter().map(|shape| {
             let mut slot_keys = vec![None; shape.slots as usize];
-            for stat in &shape.stats {
-                if let Value::Slot(slot, _) = stat.value {
-                    slot_keys[slot as usize] = Some(stat.key);
+            let stats = shape.stats.iter().map(|stat| (Key::Stat(stat.key), stat.value));
+            for (key, value) in stats.chain(shape.fields.iter().map(|&(field, value)| (Key::Field(field), value))) {
+                if let Value::Slot(slot, _) = value {
+                    slot_keys[slot as usize].get_or_insert(key);
                 }
             }
             slot_keys.into_iter().map(|key| keys.insert_full(key).0 as u32).collect::<Vec<_>>()

@@ -3,6 +3,8 @@
 //! Nothing is interpreted here. Events that are equal but for their times and numbers form a group,
 //! found by hashing those equal bytes, and each group's meaning is worked out later from one example.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 use planedb_schema::{NumberType, UNTIMED};
 
@@ -11,10 +13,10 @@ use crate::formats::wire::{Fields, Result};
 use crate::recording::Batch;
 
 /// A run's events, with `batch.shape` indexing `groups`.
-pub(super) struct Decoded<'a> {
+pub(super) struct Decoded {
     pub batch: Batch,
-    /// The bytes that make each group what it is, and its first event.
-    pub groups: IndexMap<Box<[u8]>, &'a [u8], foldhash::fast::RandomState>,
+    /// The bytes that make each group what it is, and where in the run its first event lies.
+    pub groups: IndexMap<Box<[u8]>, Range<usize>, foldhash::fast::RandomState>,
 }
 
 /// An XEvent without its stats.
@@ -96,7 +98,7 @@ impl<'a> RawStat<'a> {
     }
 }
 
-pub(super) fn decode<'a>(run: &'a [u8], plane: &Metadata) -> Result<Decoded<'a>> {
+pub(super) fn decode(run: &[u8], plane: &Metadata) -> Result<Decoded> {
     let mut batch = Batch::default();
     let mut groups: IndexMap<Box<[u8]>, _, _> = IndexMap::default();
     let mut key = Vec::new();
@@ -124,7 +126,10 @@ pub(super) fn decode<'a>(run: &'a [u8], plane: &Metadata) -> Result<Decoded<'a>>
         key.push(u8::from(event.count().is_some()));
         batch.numbers.extend(event.count());
 
-        let group = groups.get_index_of(&key[..]).unwrap_or_else(|| groups.insert_full(key[..].into(), message).0);
+        let group = groups.get_index_of(&key[..]).unwrap_or_else(|| {
+            let start = message.as_ptr().addr() - run.as_ptr().addr();
+            groups.insert_full(key[..].into(), start..start + message.len()).0
+        });
         batch.shape.push(group as u32);
         batch.start.push(if event.occurrences.is_some() { UNTIMED } else { event.offset_ps });
         batch.dur.push(event.duration_ps);

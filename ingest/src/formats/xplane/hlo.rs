@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::stats::Stats;
+use crate::formats::stats::Stats;
 use crate::formats::wire::{Fields, Result};
 use crate::recording::Recording;
 

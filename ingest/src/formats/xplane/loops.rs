@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 use planedb_schema::Value;
 
-use super::stats::Stats;
+use crate::formats::stats::Stats;
 use crate::recording::{Batch, Recording, StepMark};
 
 /// With any of these in the trace, iterations belong to a functional loop and are not steps.

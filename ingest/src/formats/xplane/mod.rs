@@ -13,35 +13,52 @@ mod metadata;
 mod outline;
 mod ports;
 mod roles;
-mod stats;
 
 use foldhash::HashMap;
-use planedb_schema::xplane::{ABSOLUTE_FROM_NS, ENVIRONMENT_PLANE, PROFILE_START_STAT};
+use indexmap::IndexMap;
+use planedb_schema::xplane::ABSOLUTE_FROM_NS;
 use planedb_schema::{Line, LineSource};
 use rayon::prelude::*;
 
 use self::describe::Describer;
-use self::metadata::{Metadata, lossy};
-use self::outline::{LineOutline, PlaneOutline, SpaceOutline};
+use self::metadata::Metadata;
+use self::outline::{LineOutline, SpaceOutline};
 use self::roles::{LineRole, PlaneRole};
 use super::wire;
 use crate::Error;
+use crate::content::Content;
 use crate::recording::{Batch, Recording};
 
-pub(super) fn read(content: &[u8]) -> Result<Recording, Error> {
-    let malformed = |error: wire::Malformed| error.locate("XPlane", content);
-    let space = SpaceOutline::parse(content).map_err(malformed)?;
-    if space.planes.is_empty() && space.errors.is_empty() && space.warnings.is_empty() {
-        return Err(Error::Foreign {
-            looks_like: "a protobuf with no planes in it",
-            advice: "send the .xplane.pb file that the profiler wrote",
-        });
+pub(super) const NAME: &str = "xplane";
+
+pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
+    let malformed = |error: wire::Malformed| error.locate("XPlane", parts);
+    let spaces: Vec<_> =
+        parts.iter().map(|part| SpaceOutline::parse(part)).collect::<Result<_, _>>().map_err(malformed)?;
+    if spaces.iter().any(|space| space.planes.is_empty() && space.errors.is_empty() && space.warnings.is_empty()) {
+        return Err(super::foreign::not_a_trace("a protobuf with no planes in it"));
     }
-    read_space(&space).map_err(malformed)
+    let mut recording = Recording { format: NAME, ..Recording::default() };
+    read_messages(&spaces, &mut recording);
+    let layout = lay_out(&spaces, &mut recording).map_err(malformed)?;
+    read_events(&layout, parts, &mut recording).map_err(malformed)?;
+    loops::mark_iterations(&mut recording);
+    Ok(recording)
+}
+
+#[derive(Default)]
+struct Layout<'a> {
+    /// One for each plane message.
+    planes: Vec<Metadata>,
+    runs: Vec<Run<'a>>,
+    /// For each part, when its profile started.
+    profile_starts_ns: Vec<Option<i64>>,
 }
 
 /// Some events of one line, still encoded.
 struct Run<'a> {
+    part: usize,
+    /// An index into [`Layout::planes`].
     plane: usize,
     line: u32,
     role: LineRole,
@@ -49,23 +66,56 @@ struct Run<'a> {
     bytes: &'a [u8],
 }
 
-fn read_space(space: &SpaceOutline<'_>) -> wire::Result<Recording> {
-    let mut recording = Recording { format: "xplane", ..Recording::default() };
-    read_messages(space, &mut recording);
-    let planes = space.planes.iter().map(|plane| Metadata::read(plane, &mut recording));
-    let planes: Vec<_> = planes.collect::<wire::Result<_>>()?;
-    let mut runs = Vec::new();
-    for (outline, plane) in space.planes.iter().zip(&planes) {
-        add_lines(outline, plane, &mut recording, &mut runs);
+/// Adds the planes and lines. A plane continues the one of its name in an earlier part.
+fn lay_out<'a>(spaces: &[SpaceOutline<'a>], recording: &mut Recording) -> wire::Result<Layout<'a>> {
+    let mut planes: IndexMap<_, Vec<_>> = IndexMap::new();
+    for (part, space) in spaces.iter().enumerate() {
+        let mut namesakes = HashMap::default();
+        for outline in &space.planes {
+            let earlier = namesakes.entry(outline.name).and_modify(|count| *count += 1).or_insert(0);
+            planes.entry((outline.name, *earlier)).or_default().push((part, outline));
+        }
     }
+    let mut layout = Layout { profile_starts_ns: vec![None; spaces.len()], ..Layout::default() };
+    for pieces in planes.values() {
+        let first_line = recording.tracks.len();
+        // Lines with one id are one timeline.
+        let mut by_id = HashMap::default();
+        for (index, &(part, outline)) in pieces.iter().enumerate() {
+            let metadata = Metadata::read(outline, index > 0, recording)?;
+            layout.profile_starts_ns[part] = layout.profile_starts_ns[part].or(metadata.profile_start_ns);
+            for outline in &outline.lines {
+                let (line, role) = *by_id.entry(outline.id).or_insert_with(|| add_line(outline, &metadata, recording));
+                let (plane, timestamp_ns) = (layout.planes.len(), outline.timestamp_ns);
+                layout.runs.extend(outline.runs.iter().map(|&bytes| Run {
+                    part,
+                    plane,
+                    line,
+                    role,
+                    timestamp_ns,
+                    bytes,
+                }));
+            }
+            roles::relate_lines(metadata.role, &mut recording.tracks, first_line);
+            layout.planes.push(metadata);
+        }
+    }
+    Ok(layout)
+}
 
-    let decoded = runs.par_iter().with_max_len(1).map(|run| events::decode(run.bytes, &planes[run.plane]));
-    let decoded: Vec<_> = decoded.collect();
+fn read_events(layout: &Layout<'_>, parts: &[Content], recording: &mut Recording) -> wire::Result<()> {
+    let Layout { planes, runs, profile_starts_ns } = layout;
+    let decode = |run: &Run<'_>| {
+        let decoded = events::decode(run.bytes, &planes[run.plane]);
+        parts[run.part].release(run.bytes);
+        decoded
+    };
+    let decoded: Vec<_> = runs.par_iter().with_max_len(1).map(decode).collect();
 
-    let profile_start_ns = profile_start_ns(&recording);
-    let mut describer = Describer::new(&recording);
+    let any_start_ns = profile_starts_ns.iter().flatten().next().copied();
+    let mut describer = Describer::new(recording);
     let mut shapes = HashMap::default();
-    let mut events_on_wall_clock = 0;
+    let mut wall_clock_votes = 0;
     for (run, decoded) in runs.iter().zip(decoded) {
         let events::Decoded { mut batch, groups } = decoded?;
         let mut shape_of_group = Vec::with_capacity(groups.len());
@@ -73,31 +123,35 @@ fn read_space(space: &SpaceOutline<'_>) -> wire::Result<Recording> {
             shape_of_group.push(match shapes.entry((run.plane, run.role, key)) {
                 std::collections::hash_map::Entry::Occupied(known) => *known.get(),
                 new => {
-                    let shape = describer.describe(example, &planes[run.plane], run.role, &mut recording)?;
-                    *new.or_insert(shape)
+                    *new.or_insert(describer.describe(&run.bytes[example], &planes[run.plane], run.role, recording)?)
                 }
             });
         }
         batch.shape.iter_mut().for_each(|group| *group = shape_of_group[*group as usize]);
 
-        let base_ns = if run.timestamp_ns >= ABSOLUTE_FROM_NS { Some(0) } else { profile_start_ns };
-        events_on_wall_clock += if base_ns.is_some() { batch.shape.len() } else { 0 };
-        let origin_ns = i128::from(base_ns.unwrap_or(0)) + i128::from(run.timestamp_ns);
+        let is_absolute = run.timestamp_ns >= ABSOLUTE_FROM_NS;
+        wall_clock_votes += batch.shape.len() as i64 * if is_absolute { 1 } else { -1 };
+        let base_ns = profile_starts_ns[run.part].or(any_start_ns).filter(|_| !is_absolute).unwrap_or(0);
+        let origin_ns = i128::from(base_ns) + i128::from(run.timestamp_ns);
         recording.batches.push(Batch { line: run.line, origin_ns, unit_ps: 1, ..batch });
     }
-    let events: usize = recording.batches.iter().map(|batch| batch.shape.len()).sum();
-    recording.has_wall_clock = profile_start_ns.is_some() || 2 * events_on_wall_clock > events;
-    loops::mark_iterations(&mut recording);
-    Ok(recording)
+    recording.has_wall_clock = any_start_ns.is_some() || wall_clock_votes > 0;
+    Ok(())
 }
 
 /// Keeps the text that the profiler wrote for people.
-fn read_messages(space: &SpaceOutline<'_>, recording: &mut Recording) {
+fn read_messages(spaces: &[SpaceOutline<'_>], recording: &mut Recording) {
     let Recording { source, warnings, host, .. } = recording;
-    let mut read = |list: &[&[u8]]| list.iter().map(|text| lossy(text, warnings).into_owned()).collect();
-    source.hostnames = read(&space.hostnames);
-    source.errors = read(&space.errors);
-    source.warnings = read(&space.warnings);
+    for space in spaces {
+        let lists = [
+            (&mut source.hostnames, &space.hostnames),
+            (&mut source.errors, &space.errors),
+            (&mut source.warnings, &space.warnings),
+        ];
+        for (kept, texts) in lists {
+            kept.extend(texts.iter().map(|text| warnings.lossy(text).into_owned()));
+        }
+    }
     *host = source.hostnames.iter().find(|name| !name.is_empty()).cloned();
 
     let (dropped, other): (Vec<_>, Vec<_>) =
@@ -107,28 +161,9 @@ fn read_messages(space: &SpaceOutline<'_>, recording: &mut Recording) {
     warnings.add("dropped_events", dropped.len(), dropped.join("\n"));
 }
 
-fn profile_start_ns(recording: &Recording) -> Option<i64> {
-    let index = recording.planes.iter().position(|plane| plane.name == ENVIRONMENT_PLANE)?;
-    let stats = &recording.source.planes[index].stats;
-    let stat = stats.iter().rfind(|stat| &recording.texts[stat.key] == PROFILE_START_STAT)?;
-    stat.value.as_i64().filter(|&start| start > 0)
-}
-
-fn add_lines<'a>(outline: &PlaneOutline<'a>, plane: &Metadata, recording: &mut Recording, runs: &mut Vec<Run<'a>>) {
-    let first = recording.tracks.len();
-    // Lines with one id are one timeline.
-    let mut by_id = HashMap::default();
-    for line in &outline.lines {
-        let (index, role) = *by_id.entry(line.id).or_insert_with(|| add_line(line, plane, recording));
-        let (plane, timestamp_ns) = (plane.index as usize, line.timestamp_ns);
-        runs.extend(line.runs.iter().map(|&bytes| Run { plane, line: index, role, timestamp_ns, bytes }));
-    }
-    roles::relate_lines(plane.role, &mut recording.tracks, first);
-}
-
 fn add_line(outline: &LineOutline<'_>, plane: &Metadata, recording: &mut Recording) -> (u32, LineRole) {
-    let display_name = lossy(outline.display_name, &mut recording.warnings).into_owned();
-    let name = match lossy(outline.name, &mut recording.warnings) {
+    let display_name = recording.warnings.lossy(outline.display_name).into_owned();
+    let name = match recording.warnings.lossy(outline.name) {
         name if name.is_empty() => display_name.clone(),
         name => name.into_owned(),
     };

@@ -3,7 +3,7 @@
 use planedb_schema::{LinkKind, Plane, Value};
 
 use super::roles::LineRole;
-use super::stats::Stats;
+use crate::formats::stats::Stats;
 use crate::recording::{Port, Side};
 
 /// The context type whose ids hold across processes.

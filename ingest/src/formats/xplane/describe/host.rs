@@ -3,7 +3,7 @@
 use planedb_schema::Kind;
 
 use super::Draft;
-use crate::formats::cuda;
+use crate::formats::assemble::launches_work;
 use crate::formats::xplane::roles::LineRole;
 use crate::recording::{Label, Region, StepMark};
 
@@ -52,7 +52,7 @@ pub(super) fn describe(draft: &mut Draft<'_>, role: LineRole) -> Kind {
         _ => None,
     };
     if stats.has("correlation_id") {
-        draft.hints.launches = cuda::launches_work(name) || stats.has("kernel_details");
+        draft.hints.launches = launches_work(name) || stats.has("kernel_details");
         Kind::Runtime
     } else if stats.has("hlo_op") {
         // A thunk's range covers the launch of GPU work. Any other such event is the op itself.

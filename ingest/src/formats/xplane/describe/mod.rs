@@ -1,5 +1,6 @@
 //! Works out what a group of equal events means: its shape and its hints.
 
+mod exported;
 mod gpu;
 mod host;
 
@@ -10,7 +11,7 @@ use super::hlo::{self, Modules};
 use super::metadata::{Metadata, warn_of_unknown_id};
 use super::ports::ports;
 use super::roles::LineRole;
-use super::stats::Stats;
+use crate::formats::stats::Stats;
 use crate::formats::{wire, xla};
 use crate::recording::{Hints, Label, Recording, StepMark};
 
@@ -73,6 +74,7 @@ impl Describer {
             LineRole::Other if stats.has("correlation_id") => gpu::describe(&mut draft),
             LineRole::Other => Kind::Host,
         };
+        exported::restore(&mut draft);
         let Draft { shape, hints, .. } = draft;
         Ok(recording.shapes.add(shape, hints))
     }
@@ -124,14 +126,9 @@ impl Draft<'_> {
     }
 
     fn attribute_to_xla(&mut self) {
-        let hlo_op = self.stats.text("hlo_op");
-        let annotation = xla::Annotation {
-            hlo_module: self.stats.text("hlo_module"),
-            hlo_op,
-            prefix: self.stats.text("prefix"),
-            name: self.stats.text("name"),
-            op_name: hlo_op.and_then(|op| self.modules.op_name(self.stats, xla::innermost(op), self.recording)),
-        };
+        let mut annotation = xla::Annotation::of(self.stats);
+        let instruction = annotation.hlo_op.map(xla::innermost);
+        annotation.op_name = instruction.and_then(|it| self.modules.op_name(self.stats, it, self.recording));
         annotation.apply(&mut self.hints, &mut self.recording.texts);
     }
 

@@ -1,0 +1,51 @@
+//! Works through the files that the command line names.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use planedb::{IngestReport, SkippedFile, find_traces};
+
+use crate::progress::{say, with_spinner};
+
+/// Runs `add` on each trace file, and `show` on each of its reports. Goes on after a file that fails, so
+/// that one bad rank does not cost the others.
+pub(crate) fn add_all(
+    paths: &[PathBuf],
+    run: &str,
+    add: impl Fn(&Path) -> Result<IngestReport>,
+    show: impl Fn(&IngestReport) -> Result<()>,
+) -> Result<IngestReport> {
+    let (mut files, mut report) = (Vec::new(), IngestReport::new(run));
+    for path in paths {
+        let found = find_traces(path)?;
+        files.extend(found.traces);
+        report.skipped.extend(found.skipped);
+    }
+    report.skipped.iter().for_each(tell);
+    for (index, path) in files.iter().enumerate() {
+        match with_spinner(index, files.len(), path, || add(path)) {
+            Ok(added) => {
+                show(&added)?;
+                added.skipped.iter().for_each(tell);
+                report.merge(added);
+            }
+            Err(error) if files.len() == 1 => return Err(error),
+            Err(error) => {
+                say(format_args!("error: {error:#}"));
+                report.skipped.push(SkippedFile::new(path.display().to_string(), format!("{error:#}"), true));
+            }
+        }
+    }
+    Ok(report)
+}
+
+fn tell(skipped: &SkippedFile) {
+    say(format_args!("{}: {}: {}", if skipped.failed { "error" } else { "skipped" }, skipped.file, skipped.reason));
+}
+
+pub(crate) fn check_none_failed(report: &IngestReport) -> Result<()> {
+    match report.skipped.iter().filter(|file| file.failed).count() {
+        0 => Ok(()),
+        failed => bail!("{failed} of {} files could not be read", failed + report.traces.len()),
+    }
+}

@@ -1,0 +1,132 @@
+//! Picks the traces out of a profile folder, whether it is on disk, in an archive or in a form upload.
+
+use std::collections::HashSet;
+use std::io::{self, Cursor};
+
+use crate::content::{Content, Spool};
+use crate::formats::{HEAD_BYTES, reason_to_skip};
+use crate::{Error, TraceFile};
+
+/// The most files in one upload.
+pub const MAX_FILES: usize = 100_000;
+
+/// A file with one of these endings is meant as a trace, so it is an error if it is none.
+const TRACE_ENDINGS: [&str; 4] = [".xplane.pb", ".trace.json", ".paddle_trace.pb", ".paddle_trace.json"];
+/// On disk, where a folder may also hold a data set, only files with these endings are looked into.
+const LIKELY_ENDINGS: [&str; 9] =
+    [".pb", ".json", ".jsonl", ".ndjson", ".sqlite", ".sqlite3", ".db", ".planedb", ".nsys-rep"];
+
+/// A file's path within its folder, and the file.
+pub type Member = (String, TraceFile);
+
+type Unpack = fn(&Content) -> Result<Vec<Member>, Error>;
+
+fn without_compression(name: &str) -> &str {
+    name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
+}
+
+/// Whether a file on disk is worth opening, going by its name.
+pub fn may_be_a_trace(name: &str) -> bool {
+    LIKELY_ENDINGS.iter().any(|ending| without_compression(name).ends_with(ending))
+}
+
+/// Decides which files of one folder are traces.
+#[derive(Debug)]
+pub struct Picker {
+    /// The path of each XPlane without its ending, and its folder's with a final `/`.
+    xplanes: HashSet<String>,
+}
+
+fn split_folder(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind(['/', '\\']).map_or(0, |slash| slash + 1))
+}
+
+impl Picker {
+    /// Takes the paths of all the files.
+    pub fn new<'a>(paths: impl IntoIterator<Item = &'a str>) -> Self {
+        let stems = paths.into_iter().filter_map(|path| without_compression(path).strip_suffix(".xplane.pb"));
+        Self { xplanes: stems.flat_map(|stem| [stem, split_folder(stem).0]).map(str::to_owned).collect() }
+    }
+
+    /// Why a file is not to be read, or `None` if it is.
+    pub fn reason_to_skip(&self, path: &str, file: &TraceFile) -> Option<String> {
+        let path = without_compression(path);
+        let (folder, name) = split_folder(path);
+        let original = if name == "perfetto_trace.json" { Some(folder) } else { path.strip_suffix(".trace.json") };
+        if name.starts_with("._") {
+            Some("it holds macOS's attributes of another file".to_owned())
+        } else if original.is_some_and(|stem| self.xplanes.contains(stem)) {
+            Some("it is a viewer's copy of the .xplane.pb beside it".to_owned())
+        } else if TRACE_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+            None
+        } else {
+            reason_to_skip(&file.0.head(HEAD_BYTES))
+        }
+    }
+}
+
+impl TraceFile {
+    /// Whether this is a tar or zip archive.
+    pub fn is_archive(&self) -> bool {
+        self.unpacker().is_some()
+    }
+
+    fn unpacker(&self) -> Option<Unpack> {
+        match &self.0.head(512)[..] {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Some(unzip),
+            head if head.get(257..262) == Some(b"ustar") && matches!(head.get(262), Some(0 | b' ')) => Some(untar),
+            _ => None,
+        }
+    }
+
+    /// The files in a tar or zip archive, in order of name, or `None` if this is no archive.
+    ///
+    /// Names are only ever labels. Nothing is written under them.
+    pub fn members(&self) -> Result<Option<Vec<Member>>, Error> {
+        let Some(unpack) = self.unpacker() else {
+            return Ok(None);
+        };
+        let mut members = unpack(&self.0.decompressed()?)?;
+        members.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Some(members))
+    }
+}
+
+fn check_count(files: usize) -> Result<(), Error> {
+    if files > MAX_FILES { Err(Error::TooLarge { what: "files", limit: MAX_FILES as u64 }) } else { Ok(()) }
+}
+
+fn untar(content: &Content) -> Result<Vec<Member>, Error> {
+    let invalid = |problem: String| Error::Invalid { format: "tar archive", problem };
+    let damaged = |error: io::Error| invalid(format!("it is cut short or damaged: {error}"));
+    let mut members = Vec::new();
+    for (entry, count) in tar::Archive::new(Cursor::new(&content[..])).entries_with_seek().map_err(damaged)?.zip(1..) {
+        check_count(count)?;
+        let entry = entry.map_err(damaged)?;
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let (kind, start) = (entry.header().entry_type(), entry.raw_file_position());
+        // A link has no content here, and is listed as a file that is no trace.
+        let size = if kind.is_file() { entry.size() } else { 0 };
+        let file = content
+            .slice(start..start.saturating_add(size))
+            .ok_or_else(|| invalid(format!("it is cut short within {name}")))?;
+        members.extend((!kind.is_dir() && !kind.is_pax_global_extensions()).then_some((name, TraceFile(file))));
+    }
+    Ok(members)
+}
+
+fn unzip(content: &Content) -> Result<Vec<Member>, Error> {
+    let invalid = |problem: String| Error::Invalid { format: "zip archive", problem };
+    let mut archive = zip::ZipArchive::new(Cursor::new(&content[..])).map_err(|error| invalid(error.to_string()))?;
+    check_count(archive.len())?;
+    let (mut spool, mut places) = (Spool::new()?, Vec::new());
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(|error| invalid(error.to_string()))?;
+        let name = entry.name().to_owned();
+        if !entry.is_dir() {
+            places.push((spool.append(entry, |error, _| invalid(format!("{name}: {error}")))?, name));
+        }
+    }
+    let all = spool.finish()?;
+    Ok(places.into_iter().filter_map(|(range, name)| Some((name, TraceFile(all.slice(range)?)))).collect())
+}

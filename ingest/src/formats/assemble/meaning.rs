@@ -1,0 +1,140 @@
+//! What the names and stats of CUDA, NVTX and PyTorch events mean, whichever profiler wrote them.
+
+use planedb_schema::{Kind, LinkKind, Phase, Shape, Value};
+
+use crate::formats::stats::Stats;
+use crate::formats::{traceme, xla};
+use crate::recording::{Autograd, AutogradRole, Hints, Interner, Label, Port, Side, StepMark, Wait};
+
+/// The stats that say what a sync waits for, by Kineto's names: a stream, and the call that marked it.
+pub(super) const WAIT_KEYS: [&str; 2] = ["wait_on_stream", "wait_on_cuda_event_record_corr_id"];
+
+/// What a reader knows of an event from where it found it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(in crate::formats) enum Role {
+    #[default]
+    Host,
+    /// A host event that takes no part in nesting.
+    Async,
+    Operator,
+    Python,
+    /// A user's range whose name is plain text.
+    Annotation,
+    /// A range whose title may be XLA's or PyTorch's.
+    Nvtx,
+    Call,
+    /// Work or a wait on a device's timeline.
+    Device(Kind),
+    Counter,
+    /// A sample whose time is too coarse to tell which event it belongs to.
+    CoarseCounter,
+    Derived,
+}
+
+/// Whether a CUDA or HIP call of this name always gives the device a kernel or a graph to run.
+pub(in crate::formats) fn launches_work(call: &str) -> bool {
+    let Some(rest) = ["cuda", "cu", "hip"].into_iter().find_map(|api| call.strip_prefix(api)) else {
+        return false;
+    };
+    rest.starts_with("GraphLaunch") || (rest.contains("Launch") && rest.contains("Kernel"))
+}
+
+pub(super) fn describe(role: Role, shape: &mut Shape, hints: &mut Hints, texts: &mut Interner) {
+    if role == Role::Nvtx {
+        shape.name = traceme::decode_into(shape.name, &mut shape.stats, texts);
+    }
+    let (name, stats) = (texts.shared(shape.name), Stats::new(&shape.stats, texts));
+    hints.asynchronous = matches!(role, Role::Async | Role::CoarseCounter);
+    hints.step = stats.number("step_num").map(StepMark::Numbered);
+    let port = |side, key| Some(Port::new(LinkKind::Context, side, 0, &[stats.number(key)?]));
+    hints.ports = [port(Side::Producer, "_p"), port(Side::Consumer, "_c")].into_iter().flatten().collect();
+
+    shape.kind = match role {
+        Role::Host | Role::Async => Kind::Host,
+        Role::Operator if step_number(&name).is_none() => {
+            let is_backward = stats.constant("Fwd thread id").is_some_and(|thread| thread > 0);
+            operator(&name, stats.number("Sequence number"), is_backward, hints, texts)
+        }
+        Role::Operator | Role::Annotation => annotation(&name, &name, hints, texts),
+        Role::Nvtx => nvtx(&name, &stats, hints, texts),
+        Role::Python => {
+            if let Some(module) = name.strip_prefix("nn.Module: ") {
+                hints.own.module = Label::Is(texts.intern(module));
+                hints.own.scope = hints.own.module;
+                (hints.relative_scope, hints.opens_scope, hints.maybe_forward) = (true, true, true);
+            }
+            Kind::Python
+        }
+        Role::Call => {
+            hints.launches = launches_work(&name);
+            Kind::Runtime
+        }
+        Role::Device(kind) => {
+            shape.launched = true;
+            let awaited = stats.number(WAIT_KEYS[0]).zip(stats.number(WAIT_KEYS[1]));
+            hints.wait = awaited.map(|(stream, record)| Wait { stream, record, holds_stream: &*name != "Event Sync" });
+            kind
+        }
+        Role::Counter | Role::CoarseCounter => Kind::Counter,
+        Role::Derived => Kind::Derived,
+    };
+}
+
+/// PyTorch writes `ProfilerStep#3`, and Paddle `ProfileStep#3`.
+fn step_number(name: &str) -> Option<i64> {
+    name.strip_prefix("ProfilerStep#").or_else(|| name.strip_prefix("ProfileStep#"))?.parse().ok()
+}
+
+/// `name` is `text` without what the framework appended.
+fn annotation(text: &str, name: &str, hints: &mut Hints, texts: &mut Interner) -> Kind {
+    hints.own.annotation = Label::Is(texts.intern(text));
+    hints.step = step_number(name).map(|step| StepMark::Numbered(Value::Int(step))).or(hints.step);
+    if name.starts_with("Optimizer.") {
+        hints.own.phase = Label::Is(Phase::Optimizer);
+    }
+    Kind::Annotation
+}
+
+fn operator(name: &str, sequence: Option<Value>, is_backward: bool, hints: &mut Hints, texts: &mut Interner) -> Kind {
+    hints.own.op = Label::Is(texts.intern(name));
+    let is_node = name.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with("Backward")
+        || name.starts_with("torch::autograd::");
+    let role = if name.starts_with("autograd::engine::evaluate_function") {
+        Some(AutogradRole::Wrapper)
+    } else if is_backward || is_node {
+        Some(AutogradRole::Backward)
+    } else {
+        sequence.map(|_| AutogradRole::Forward)
+    };
+    hints.autograd = role.map(|role| Autograd { role, sequence: sequence.unwrap_or(Value::Null) });
+    match role {
+        Some(AutogradRole::Forward) => hints.maybe_forward = true,
+        Some(_) => hints.own.phase = Label::Is(Phase::Backward),
+        // Before 2022 a user's range was an operator too.
+        None if name.starts_with("Optimizer.") => hints.own.phase = Label::Is(Phase::Optimizer),
+        None => {}
+    }
+    Kind::Op
+}
+
+fn nvtx(name: &str, stats: &Stats, hints: &mut Hints, texts: &mut Interner) -> Kind {
+    if stats.has("hlo_module") || stats.has("hlo_op") {
+        xla::Annotation::of(stats).apply(hints, texts);
+        return if stats.has("hlo_op") { Kind::Op } else { Kind::Host };
+    }
+    // `emit_nvtx` appends `, seq = N` and `, op_id = N`, and after those perhaps the sizes.
+    let number_after = |marker: &str| {
+        let (before, after) = name.split_once(marker)?;
+        Some((before.len(), after.split(',').next()?.parse::<i64>().ok()?))
+    };
+    let [sequence, stashed, op_id] = [", seq = ", ", stashed seq = ", ", op_id = "].map(number_after);
+    let Some((bare_length, _)) = [sequence, stashed, op_id].into_iter().flatten().min() else {
+        return annotation(name, name, hints, texts);
+    };
+    let bare = &name[..bare_length];
+    let kind = annotation(name, bare, hints, texts);
+    if step_number(bare).is_some() {
+        return kind;
+    }
+    operator(bare, sequence.or(stashed).map(|(_, number)| Value::Int(number)), stashed.is_some(), hints, texts)
+}

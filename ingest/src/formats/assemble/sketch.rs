@@ -1,0 +1,76 @@
+//! One event on its way in.
+
+use planedb_schema::{Field, NumberType, Shape, Stat, TextId, Value};
+
+use super::Role;
+use crate::recording::Attribution;
+
+/// All that decides an event's shape and hints.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(in crate::formats) struct Key {
+    pub role: Role,
+    /// Attribution that the source states outright.
+    pub own: Attribution,
+    pub shape: Shape,
+}
+
+/// An event without its place and times. One sketch serves for many events, so that none allocates.
+#[derive(Default)]
+pub(in crate::formats) struct Sketch {
+    pub key: Key,
+    pub numbers: Vec<i64>,
+}
+
+impl Sketch {
+    /// Starts on another event.
+    pub(in crate::formats) fn begin(&mut self, role: Role, name: TextId) {
+        let Key { shape, .. } = &mut self.key;
+        shape.stats.clear();
+        shape.fields.clear();
+        (shape.name, shape.slots) = (name, 0);
+        (self.key.role, self.key.own) = (role, Attribution::default());
+        self.numbers.clear();
+    }
+
+    /// Puts a number in a slot, and leaves any other value as it is.
+    #[inline]
+    fn slot(&mut self, value: Value) -> Value {
+        let (number_type, bits) = match value {
+            Value::Int(value) => (NumberType::Int, value),
+            Value::Uint(value) => (NumberType::Uint, value.cast_signed()),
+            Value::Float(bits) => (NumberType::Float, bits.cast_signed()),
+            other => return other,
+        };
+        self.numbers.push(bits);
+        self.key.shape.add_slot(number_type)
+    }
+
+    #[inline]
+    pub(in crate::formats) fn stat(&mut self, key: TextId, value: Value) {
+        let value = self.slot(value);
+        self.constant(key, value);
+    }
+
+    /// A stat that stays in the shape even if it is a number.
+    #[inline]
+    pub(in crate::formats) fn constant(&mut self, key: TextId, value: Value) {
+        self.key.shape.stats.push(Stat { key, value });
+    }
+
+    /// Fills a column, with a value or with a slot that a stat already has.
+    #[inline]
+    pub(in crate::formats) fn field(&mut self, field: Field, value: Option<Value>) {
+        if let Some(value) = value.map(|value| self.slot(value)) {
+            self.key.shape.fields.push((field, value));
+        }
+    }
+
+    /// Fills a kernel's grid and block. A dimension that is left out is 1.
+    pub(in crate::formats) fn launch_shape(&mut self, grid: &[i64], block: &[i64]) {
+        let grid = (grid, [Field::GridX, Field::GridY, Field::GridZ]);
+        let block = (block, [Field::BlockX, Field::BlockY, Field::BlockZ]);
+        for (sizes, fields) in [grid, block].into_iter().filter(|(sizes, _)| !sizes.is_empty()) {
+            self.key.shape.fields.extend(fields.into_iter().zip(sizes.iter().chain(&[1, 1]).copied().map(Value::Int)));
+        }
+    }
+}

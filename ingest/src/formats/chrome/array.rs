@@ -1,0 +1,154 @@
+//! The hot loop: the array of events, scanned in parallel.
+//!
+//! A chunk starts at a guess: the first `},{` after some offset. It counts only if the chunk before it
+//! ends exactly there, and is otherwise scanned again from the true position.
+//!
+//! Events are grouped by their text with the numbers taken out. Only the first of each group is checked
+//! for being valid JSON, since the others are the same bytes.
+
+use indexmap::IndexMap;
+use planedb_schema::Value;
+use rayon::prelude::*;
+
+use super::event::{self, Part, Times};
+use super::repair::{self, Unreadable};
+use super::scan::{self, Cursor};
+use crate::content::Content;
+
+const CHUNK_BYTES: usize = 1 << 20;
+/// How many chunks each thread scans before their events are taken, which bounds the memory.
+const CHUNKS_IN_A_WAVE: usize = 8;
+
+pub(super) struct Event {
+    pub group: u32,
+    /// How many of the chunk's numbers are its own.
+    pub numbers: u32,
+    pub times: Times,
+}
+
+#[derive(Default)]
+pub(super) struct Chunk {
+    pub events: Vec<Event>,
+    pub numbers: Vec<i64>,
+    /// The text that each group shares, and its first event as valid JSON.
+    pub groups: IndexMap<Box<[u8]>, Box<[u8]>, foldhash::fast::RandomState>,
+    pub repairs: usize,
+}
+
+/// Why a scan stopped, and where.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stop {
+    /// At an event that belongs to the next chunk.
+    Next(usize),
+    /// After the array's `]`.
+    Closed(usize),
+    /// At the end of the file, between events.
+    Unclosed,
+    /// At the end of the file, within an event.
+    Cut,
+    Unreadable(usize),
+}
+
+/// Passes on, in order, the events from `start` to the end of the array. Never stops with `Next`.
+pub(super) fn read(content: &Content, mut start: usize, mut take: impl FnMut(Chunk) + Send) -> Stop {
+    let mut ready = Vec::new();
+    loop {
+        let offsets = (1..=CHUNKS_IN_A_WAVE * rayon::current_num_threads()).map(|index| start + index * CHUNK_BYTES);
+        let ranges: Vec<_> =
+            offsets.map(|end| end - CHUNK_BYTES..end).filter(|range| range.start <= content.len()).collect();
+        let scan_guess = |range: &std::ops::Range<usize>| {
+            let guess = if range.start == start { Some(start) } else { guess_start(content, range.clone()) };
+            guess.map(|guess| (guess, scan(content, guess, range.end)))
+        };
+        let (guesses, ()) = rayon::join(
+            || ranges.par_iter().with_max_len(1).map(scan_guess).collect::<Vec<_>>(),
+            || ready.drain(..).for_each(&mut take),
+        );
+        content.release(&content[start..content.len().min(start + ranges.len() * CHUNK_BYTES)]);
+
+        for (range, guess) in ranges.iter().zip(guesses) {
+            let right_guess = guess.filter(|(guess, _)| *guess == start).map(|(_, scanned)| scanned);
+            let (chunk, stop) = right_guess.unwrap_or_else(|| scan(content, start, range.end));
+            ready.push(chunk);
+            let Stop::Next(next) = stop else {
+                ready.into_iter().for_each(take);
+                return stop;
+            };
+            start = next;
+        }
+    }
+}
+
+fn guess_start(text: &[u8], range: std::ops::Range<usize>) -> Option<usize> {
+    let window = &text[range.start..range.end.min(text.len())];
+    let follows_an_object = |&at: &usize| {
+        text[..at].trim_ascii_end().strip_suffix(b",").is_some_and(|it| it.trim_ascii_end().ends_with(b"}"))
+    };
+    memchr::memchr_iter(b'{', window).map(|offset| range.start + offset).find(follows_an_object)
+}
+
+/// Scans the events that begin from `start` and before `end`.
+fn scan(text: &[u8], start: usize, end: usize) -> (Chunk, Stop) {
+    let (mut chunk, mut key) = (Chunk::default(), Vec::new());
+    let mut cursor = Cursor::new(text, start);
+    let stop = loop {
+        // The format allows a comma after the last event.
+        while cursor.eat(b',') {}
+        match cursor.peek() {
+            None => break Stop::Unclosed,
+            Some(b']') => break Stop::Closed(cursor.at + 1),
+            Some(b'{') if cursor.at >= end => break Stop::Next(cursor.at),
+            Some(b'{') => {}
+            Some(_) => break Stop::Unreadable(cursor.at),
+        }
+        let at = cursor.at;
+        if chunk.add(&mut cursor, &mut key).is_none() {
+            match repair::value(text, at) {
+                Ok(repaired) if chunk.add(&mut Cursor::new(repaired.json.as_bytes(), 0), &mut key).is_some() => {
+                    chunk.repairs += repaired.repairs.max(1);
+                    cursor.at = repaired.end;
+                }
+                Err(Unreadable::Cut) => break Stop::Cut,
+                _ => break Stop::Unreadable(at),
+            }
+        }
+    };
+    (chunk, stop)
+}
+
+impl Chunk {
+    /// Adds the event at the cursor, unless it is not valid JSON.
+    #[inline]
+    fn add(&mut self, cursor: &mut Cursor<'_>, key: &mut Vec<u8>) -> Option<()> {
+        let (text, start, first_number) = (cursor.text, cursor.at, self.numbers.len());
+        let mut copied = start;
+        key.clear();
+        let times = event::walk(cursor, |member| {
+            // No valid JSON has these bytes, so no other text gives the same key.
+            let (mark, bits) = match member.part {
+                Part::Number(Value::Int(value)) => (1, Some(value)),
+                Part::Number(Value::Uint(value)) => (2, Some(value.cast_signed())),
+                Part::Number(Value::Float(bits)) => (3, Some(bits.cast_signed())),
+                Part::Time => (4, None),
+                _ => return,
+            };
+            self.numbers.extend(bits);
+            key.extend_from_slice(&text[copied..member.end - member.text.len()]);
+            key.push(mark);
+            copied = member.end;
+        });
+        let group = times.and_then(|_| {
+            key.extend_from_slice(&text[copied..cursor.at]);
+            key.extend_from_slice(&(self.numbers.len() - first_number).to_le_bytes());
+            let example = &text[start..cursor.at];
+            let known = self.groups.get_index_of(&key[..]);
+            known.or_else(|| scan::is_valid(example).then(|| self.groups.insert_full(key[..].into(), example.into()).0))
+        });
+        let Some((times, group)) = times.zip(group) else {
+            self.numbers.truncate(first_number);
+            return None;
+        };
+        self.events.push(Event { group: group as u32, numbers: (self.numbers.len() - first_number) as u32, times });
+        Some(())
+    }
+}

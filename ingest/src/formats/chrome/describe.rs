@@ -1,0 +1,268 @@
+//! Works out what a group of events means, from one example.
+
+use std::borrow::Cow;
+
+use indexmap::IndexSet;
+use planedb_schema::{Field, Kind, LinkKind, Stat, Value};
+
+use super::event::{self, Part};
+use super::example::{Example, add_stats, value};
+use super::flows::{FlowEnd, Stage};
+use super::number;
+use super::scan::Cursor;
+use crate::formats::assemble::{Assembler, Id, LineKey, PlaneKey, RangeKey, Role, Sketch};
+use crate::formats::paddle;
+
+/// What to do with each event of a group.
+pub(super) enum Action {
+    Ignore,
+    /// A span, or an instant if it is not complete.
+    Span {
+        line: u32,
+        shape: u32,
+        is_complete: bool,
+    },
+    /// The profiler's note of its own window, which must not widen the trace's.
+    Bookkeeping {
+        line: u32,
+        shape: u32,
+    },
+    /// The shape of each series of a counter, and the slot of its value.
+    Samples {
+        line: u32,
+        series: Vec<(u32, usize)>,
+    },
+    /// A span with an exact time from the trace's first event.
+    Paddle {
+        line: u32,
+        shape: u32,
+        offset_ns: i128,
+    },
+    Open {
+        line: u32,
+        shape: u32,
+        stack: Stack,
+    },
+    Close {
+        more: Option<u32>,
+        stack: Stack,
+    },
+    Flow(FlowEnd),
+}
+
+/// Which beginnings an end may close.
+#[derive(Clone, Copy)]
+pub(super) enum Stack {
+    Thread(u32),
+    /// Those of this scope that have its id.
+    Async(i64),
+}
+
+impl Stack {
+    pub(super) fn key(self, id: i64) -> RangeKey {
+        match self {
+            Self::Thread(line) => [0, line.into(), 0, 0],
+            Self::Async(scope) => [1, scope, id, 0],
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Describer {
+    pub paddle: paddle::JsonEvents,
+    pub is_kineto: bool,
+    pub has_seen_events: bool,
+    is_paddle: bool,
+    /// What keeps the ids of flows and asynchronous ranges apart: a category, and perhaps a process.
+    scopes: IndexSet<(String, Option<Id>)>,
+    sketch: Sketch,
+}
+
+/// What Kineto's categories hold, in their spellings from 2021 on.
+fn kineto_role(category: &str) -> Option<Role> {
+    Some(match category {
+        "cpu_op" | "Operator" | "operator" => Role::Operator,
+        "user_annotation" => Role::Annotation,
+        "python_function" => Role::Python,
+        "cuda_runtime" | "cuda_driver" | "Runtime" | "runtime" | "xpu_runtime" | "privateuse1_runtime" => Role::Call,
+        "kernel" | "Kernel" => Role::Device(Kind::Kernel),
+        "gpu_memcpy" | "Memcpy" | "memcpy" => Role::Device(Kind::Memcpy),
+        "gpu_memset" | "Memset" | "memset" => Role::Device(Kind::Memset),
+        "cuda_sync" | "cuda_event" => Role::Device(Kind::Sync),
+        "gpu_user_annotation" | "cuda_profiler_range" => Role::Derived,
+        _ => return None,
+    })
+}
+
+impl Describer {
+    pub(super) fn format(&self) -> &'static str {
+        match (self.is_paddle, self.is_kineto) {
+            (true, _) => paddle::NAME,
+            (_, true) => "kineto",
+            _ => "chrome",
+        }
+    }
+
+    pub(super) fn describe(&mut self, json: &[u8], assembler: &mut Assembler) -> Action {
+        let mut example = Example(Vec::new());
+        event::walk(&mut Cursor::new(json, 0), |member| example.0.push(member));
+        let (phase, category) = (example.text("ph", false), example.text("cat", false));
+        self.has_seen_events |= !phase.is_empty();
+        let paddle_thread = paddle::thread_of_row(&example.text("tid", false));
+        let (pid, tid) = (example.id("pid"), paddle_thread.map_or_else(|| example.id("tid"), Id::Number));
+        let thread = (PlaneKey::Process(pid.clone()), LineKey::Thread(tid.clone()));
+
+        let stage = match &*phase {
+            _ if example.0.is_empty() => return Action::Ignore,
+            "M" => return name_place(&example, thread, assembler),
+            "s" => Stage::Start,
+            "t" => Stage::Step,
+            "f" => Stage::Finish,
+            _ => {
+                let is_paddle = paddle_thread.is_some() || example.raw("correlation id", true).is_some();
+                self.is_paddle |= is_paddle;
+                return self.event(&example, &pid, &tid, is_paddle, assembler);
+            }
+        };
+        let kind = match (&*category, &*example.text("name", false)) {
+            // These only repeat the correlation ids.
+            ("ac2g" | "async_cpu_to_gpu", _) | ("async", "launch" | "async_gpu") => return Action::Ignore,
+            ("fwdbwd" | "forward_backward", _) => LinkKind::Backward,
+            _ => LinkKind::Flow,
+        };
+        let scope = self.scope(&category, (kind == LinkKind::Backward).then_some(pid));
+        let next = stage == Stage::Finish && kind == LinkKind::Flow && example.text("bp", false) != "e";
+        Action::Flow(FlowEnd { scope, kind, stage, line: assembler.places.line(thread.0, thread.1), next })
+    }
+
+    fn scope(&mut self, category: &str, pid: Option<Id>) -> i64 {
+        self.scopes.insert_full((category.to_owned(), pid)).0 as i64
+    }
+
+    fn event(
+        &mut self,
+        example: &Example<'_>,
+        pid: &Id,
+        tid: &Id,
+        is_paddle: bool,
+        assembler: &mut Assembler,
+    ) -> Action {
+        let (phase, category) = (example.text("ph", false), example.text("cat", false));
+        let name = read_name(example, assembler);
+        let process = if let Id::Name(process) = pid { Some(&**process) } else { None };
+        let is_bookkeeping = matches!(process, Some("Spans" | "Traces" | "")) && !matches!(&*phase, "B" | "E" | "C");
+        let is_async = matches!(&*phase, "b" | "e" | "n" | "S" | "F" | "T" | "p");
+        let known_role = kineto_role(&category).filter(|_| !is_paddle);
+        self.is_kineto |= known_role.is_some() || matches!(process, Some("CPU functions" | "CUDA functions"));
+        let role = match (known_role, process) {
+            _ if is_bookkeeping => Role::Derived,
+            _ if is_async => Role::Async,
+            (Some(role), _) => role,
+            _ if name == "[memory]" => Role::Counter,
+            (_, Some("CPU functions")) => Role::Operator,
+            // These time an op between two CUDA events, and are no kernels.
+            (_, Some("CUDA functions")) => Role::Derived,
+            _ => Role::Host,
+        };
+
+        self.sketch.begin(role, assembler.text(if is_paddle { paddle::without_duration(&name) } else { &name }));
+        if is_paddle {
+            paddle::set_role(&mut self.sketch, &category);
+        }
+        add_stats(example, is_paddle, &mut self.sketch, assembler);
+        let is_on_device = matches!(self.sketch.key.role, Role::Device(_)) || known_role == Some(Role::Derived);
+        let line = match &*phase {
+            _ if is_on_device => stream_line(example, pid, tid, assembler),
+            _ if is_bookkeeping => {
+                assembler.places.line(PlaneKey::Process(Id::Name("Profiler".into())), LineKey::Other("Profiler"))
+            }
+            "C" => assembler.places.line(PlaneKey::Process(pid.clone()), LineKey::Other("Counters")),
+            _ => assembler.places.line(PlaneKey::Process(pid.clone()), LineKey::Thread(tid.clone())),
+        };
+        let stack = if is_async { Stack::Async(self.scope(&category, None)) } else { Stack::Thread(line) };
+        match &*phase {
+            "C" if self.sketch.key.shape.slots > 0 => return samples(&name, line, &self.sketch, assembler),
+            "E" | "e" | "F" => {
+                let has_more = example.0.iter().any(|member| member.in_args || matches!(member.part, Part::Number(_)));
+                return Action::Close { more: has_more.then(|| assembler.shape(&self.sketch)), stack };
+            }
+            _ => {}
+        }
+        let shape = assembler.shape(&self.sketch);
+        let offset = example.text("start_time", true);
+        match (
+            &*phase,
+            offset.strip_suffix(" us").filter(|_| is_paddle).and_then(|it| number::micros_to_ns(it.as_bytes())),
+        ) {
+            _ if is_bookkeeping => Action::Bookkeeping { line, shape },
+            ("B" | "b" | "S", _) => Action::Open { line, shape, stack },
+            (_, Some(offset_ns)) => Action::Paddle { line, shape, offset_ns },
+            _ => Action::Span { line, shape, is_complete: phase == "X" },
+        }
+    }
+}
+
+/// A Windows path can pass for valid JSON, as `torch\nn\functional.py(1): f` does.
+fn read_name<'a>(example: &Example<'a>, assembler: &mut Assembler) -> Cow<'a, str> {
+    let (name, raw) = (example.text("name", false), example.raw("name", false).unwrap_or_default());
+    let is_path = name.split_once(".py(").is_some_and(|(path, _)| path.contains(['\n', '\r', '\t', '\x08', '\x0c']));
+    if is_path && example.text("cat", false) == "python_function" {
+        assembler.recording.warnings.json_repaired(1);
+        return String::from_utf8_lossy(number::unquote(raw));
+    }
+    name
+}
+
+fn name_place(example: &Example<'_>, thread: (PlaneKey, LineKey), assembler: &mut Assembler) -> Action {
+    let name = example.text("name", true);
+    match &*example.text("name", false) {
+        "process_name" => drop(assembler.places.plane_names.insert(thread.0, name.into_owned())),
+        "thread_name" => drop(assembler.places.line_names.insert(thread, paddle::thread_name(&name).trim().to_owned())),
+        // These arrange a viewer's rows.
+        "process_labels" | "process_sort_index" | "thread_sort_index" => {}
+        other => {
+            let members = example.0.iter().filter(|member| member.in_args);
+            for member in members {
+                let key = assembler.text(&format!("{other}.{}", String::from_utf8_lossy(member.key)));
+                let value = value(member, assembler);
+                assembler.metadata.push(Stat { key, value });
+            }
+        }
+    }
+    Action::Ignore
+}
+
+/// A device's pid can equal a host's, and a stream's tid is not always its number, so the args come first.
+fn stream_line(example: &Example<'_>, pid: &Id, tid: &Id, assembler: &mut Assembler) -> u32 {
+    let number_in = |id: &Id| match id {
+        Id::Number(number) => Some(*number),
+        Id::Name(name) => name.rsplit(' ').next()?.parse().ok(),
+    };
+    let device = example.integer_arg("device").or_else(|| example.integer_arg("inDevice")).or_else(|| number_in(pid));
+    let offset_for_syncs =
+        |tid| if example.text("cat", false) == "cuda_sync" && tid >= 1_000_000 { tid - 1_000_000 } else { tid };
+    let stream = example.integer_arg("stream").or_else(|| number_in(tid).map(offset_for_syncs));
+    assembler.places.stream(None, device.unwrap_or(0), stream)
+}
+
+/// A counter event holds one sample of each series in its args.
+fn samples(name: &str, line: u32, sketch: &Sketch, assembler: &mut Assembler) -> Action {
+    let stats = &sketch.key.shape.stats;
+    let series = stats.iter().filter_map(|stat| match stat.value {
+        Value::Slot(slot, number_type) => Some((stat.key, slot as usize, number_type)),
+        _ => None,
+    });
+    let series = series.map(|(key, slot, number_type)| {
+        let label = match &assembler.recording.texts[key] {
+            series if series.is_empty() || sketch.key.shape.slots == 1 => name.to_owned(),
+            series => format!("{name} {series}"),
+        };
+        let mut sample = Sketch::default();
+        sample.begin(Role::Counter, assembler.text(&label));
+        sample.stat(key, number_type.value(0));
+        sample.key.shape.fields.push((Field::Value, Value::Slot(0, number_type)));
+        sample.key.shape.stats.extend(stats.iter().filter(|stat| !matches!(stat.value, Value::Slot(..))));
+        (assembler.shape(&sample), slot)
+    });
+    Action::Samples { line, series: series.collect() }
+}

@@ -1,0 +1,150 @@
+//! Reads Chrome trace JSON: PyTorch's (Kineto), Paddle's, and anyone else's.
+//!
+//! 1. [`document`] walks the members around `traceEvents`.
+//! 2. [`array`] scans that array in parallel chunks, and groups events that differ only in numbers.
+//!    What is not valid JSON goes through [`repair`].
+//! 3. [`describe`] works out what each group means, once.
+//! 4. [`Reader::apply`] does that for each event.
+
+mod array;
+mod describe;
+mod document;
+mod event;
+mod example;
+mod flows;
+mod number;
+mod repair;
+mod scan;
+
+use indexmap::IndexSet;
+
+use self::array::Chunk;
+use self::describe::{Action, Describer};
+use self::flows::Flows;
+pub(super) use self::number::scaled;
+pub(super) use self::scan::without_byte_order_mark;
+use super::assemble::Assembler;
+use crate::Error;
+use crate::content::Content;
+use crate::recording::Recording;
+
+/// JAX cuts its JSON at exactly this many spans, and does not say so.
+const VIEWER_SPAN_LIMIT: usize = 1_000_000;
+/// The groups' text is forgotten beyond this, since a file in which every event differs gains nothing by it.
+const MAX_GROUP_BYTES: usize = 64 << 20;
+/// Kineto writes 0 for a time that was never set. No real event is this far ahead of all others.
+const UNSET_GAP_NS: i128 = 60_000_000_000;
+
+#[derive(Default)]
+struct Reader {
+    assembler: Assembler,
+    describer: Describer,
+    flows: Flows,
+    /// What to do with each group of events, by the text that they share.
+    actions: Vec<Action>,
+    groups: IndexSet<Box<[u8]>, foldhash::fast::RandomState>,
+    group_bytes: usize,
+    spans: usize,
+    records: usize,
+    repairs: usize,
+    first_positive_ns: Option<i128>,
+}
+
+pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
+    let mut reader = Reader::default();
+    for part in parts {
+        let base_ns = document::read(part, &mut reader)?;
+        reader.describer.paddle.add_events(&mut reader.assembler);
+        reader.assembler.seal(base_ns.unwrap_or(0));
+        reader.flows.seal(base_ns.unwrap_or(0));
+        let recording = &mut reader.assembler.recording;
+        recording.has_wall_clock |= base_ns.is_some_and(|base| base > 0);
+        if let (Some(base_ns), Some(UNSET_GAP_NS..), 1) = (base_ns, reader.first_positive_ns, parts.len()) {
+            recording.earliest_ns = Some(base_ns + 1);
+        }
+    }
+
+    let Reader { mut assembler, describer, flows, spans, repairs, .. } = reader;
+    flows.into_arrows(&mut assembler.recording);
+    let warnings = &mut assembler.recording.warnings;
+    warnings.json_repaired(repairs);
+    let message = "The file has exactly 1,000,000 spans, which is where JAX cuts its JSON, so it may be cut. \
+                   Send the .xplane.pb beside it.";
+    warnings.add("maybe_cut", usize::from(spans == VIEWER_SPAN_LIMIT), message);
+    let message =
+        "This is a viewer's copy of an XPlane, in which kernels are not marked. Send the .xplane.pb beside it.";
+    let shows_devices = assembler.places.plane_names.values().any(|name| name.starts_with("/device:"));
+    warnings.add("viewer_copy", usize::from(shows_devices && describer.format() == "chrome"), message);
+    Ok(assembler.finish(describer.format()))
+}
+
+impl Reader {
+    fn add_chunk(&mut self, chunk: Chunk) {
+        if self.group_bytes > MAX_GROUP_BYTES {
+            (self.groups, self.actions, self.group_bytes) = Default::default();
+        }
+        let actions = chunk.groups.into_iter().map(|(key, example)| {
+            let bytes = key.len();
+            let (index, is_new) = self.groups.insert_full(key);
+            if is_new {
+                self.group_bytes += bytes;
+                self.actions.push(self.describer.describe(&example, &mut self.assembler));
+            }
+            index
+        });
+        let actions: Vec<_> = actions.collect();
+        let mut numbers = &chunk.numbers[..];
+        for event in &chunk.events {
+            let own = numbers.split_off(..event.numbers as usize).unwrap_or_default();
+            self.apply(actions[event.group as usize], event.times, own);
+        }
+        self.records += chunk.events.len();
+        self.repairs += chunk.repairs;
+    }
+
+    #[inline]
+    fn apply(&mut self, action: usize, times: event::Times, numbers: &[i64]) {
+        let (assembler, event::Times { ts_ns, dur_ns, id }) = (&mut self.assembler, times);
+        if let Some(ns @ 1..) = ts_ns {
+            self.first_positive_ns = Some(self.first_positive_ns.map_or(ns, |first| first.min(ns)));
+        }
+        match (&self.actions[action], ts_ns) {
+            (Action::Ignore, _) => {}
+            (&Action::Span { line, shape, is_complete }, _) => {
+                self.spans += usize::from(is_complete);
+                assembler.push(line, shape, numbers, ts_ns, dur_ns);
+                assembler.recording.warnings.missing_times(usize::from(ts_ns.is_none()));
+            }
+            (&Action::Bookkeeping { line, shape }, _) => assembler.push(line, shape, numbers, None, dur_ns.max(0)),
+            (Action::Samples { line, series }, _) => {
+                series.iter().for_each(|&(shape, slot)| assembler.push(*line, shape, &numbers[slot..=slot], ts_ns, 0));
+            }
+            (&Action::Paddle { line, shape, offset_ns }, _) => {
+                self.describer.paddle.hold(line, shape, numbers, ts_ns.unwrap_or(0), offset_ns, dur_ns);
+            }
+            (&Action::Open { line, shape, stack }, Some(ns)) => assembler.open(stack.key(id), ns, line, shape, numbers),
+            (&Action::Close { more, stack }, Some(ns)) => {
+                assembler.close(stack.key(id), ns, more.map(|it| (it, numbers)))
+            }
+            (&Action::Flow(end), Some(ns)) => self.flows.add(end, id, ns),
+            (&Action::Open { line, shape, .. }, None) => {
+                assembler.push(line, shape, numbers, None, 0);
+                assembler.recording.warnings.missing_times(1);
+            }
+            (Action::Close { .. } | Action::Flow(_), None) => assembler.recording.warnings.missing_times(1),
+        }
+    }
+}
+
+/// Whether text begins as a JSON object or an array of objects does.
+pub(super) fn may_be_json(head: &[u8]) -> bool {
+    let text = scan::without_byte_order_mark(head).trim_ascii_start();
+    let follows = |allowed: &[u8]| text[1..].trim_ascii_start().first().is_none_or(|next| allowed.contains(next));
+    (text.starts_with(b"{") && follows(b"\"}")) || (text.starts_with(b"[") && follows(b"{]"))
+}
+
+/// Whether the start of some JSON shows it to be a trace.
+pub(super) fn is_surely_a_trace(head: &[u8]) -> bool {
+    let has = |key: &str| memchr::memmem::find(head, key.as_bytes()).is_some();
+    has("\"traceEvents\"") || has("\"deviceProperties\"") || (has("\"ph\"") && has("\"pid\""))
+}

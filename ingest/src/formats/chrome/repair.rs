@@ -1,0 +1,180 @@
+//! Rewrites as valid JSON what Kineto, which formats strings by hand, is known to write: bare quotes,
+//! backslashes, control and non-UTF-8 bytes in strings; missing and unquoted values; stray commas.
+
+use std::fmt::Write;
+
+use super::scan::{self, Cursor};
+
+const MAX_DEPTH: usize = 64;
+/// A repair looks no further than this for its value's end.
+const MAX_BYTES: usize = 16 << 20;
+/// The members of an event. After a string with bare quotes, only these show that it has ended.
+const EVENT_KEYS: [&[u8]; 9] = [b"pid", b"tid", b"ts", b"dur", b"cat", b"ph", b"args", b"name", b"id"];
+
+pub(super) struct Repaired {
+    pub json: String,
+    /// Where the value ended in the original text.
+    pub end: usize,
+    pub repairs: usize,
+}
+
+pub(super) enum Unreadable {
+    /// The text ends within the value.
+    Cut,
+    Garbled,
+}
+
+type Result<T> = std::result::Result<T, Unreadable>;
+
+/// What a value is in, which decides what may follow it.
+#[derive(Clone, Copy, PartialEq)]
+enum Within {
+    Event,
+    Object,
+    Array,
+}
+
+struct Repairer<'a> {
+    cursor: Cursor<'a>,
+    json: String,
+    repairs: usize,
+}
+
+/// Repairs the value that begins at `start`.
+pub(super) fn value(text: &[u8], start: usize) -> Result<Repaired> {
+    let limit = text.len().min(start + MAX_BYTES);
+    let mut repairer = Repairer { cursor: Cursor::new(&text[..limit], start), json: String::new(), repairs: 0 };
+    match repairer.value(Within::Object, 0) {
+        Ok(()) => Ok(Repaired { json: repairer.json, end: repairer.cursor.at, repairs: repairer.repairs }),
+        Err(Unreadable::Cut) if limit == text.len() => Err(Unreadable::Cut),
+        Err(_) => Err(Unreadable::Garbled),
+    }
+}
+
+impl Repairer<'_> {
+    fn peek(&mut self) -> Result<u8> {
+        self.cursor.peek().ok_or(Unreadable::Cut)
+    }
+
+    fn value(&mut self, within: Within, depth: usize) -> Result<()> {
+        match self.peek()? {
+            _ if depth > MAX_DEPTH => Err(Unreadable::Garbled),
+            b'{' => self.container(b'{', b'}', |this| {
+                this.key()?;
+                this.value(if depth == 0 { Within::Event } else { Within::Object }, depth + 1)
+            }),
+            b'[' => self.container(b'[', b']', |this| this.value(Within::Array, depth + 1)),
+            b'"' => self.string(within),
+            _ => self.bare_word(),
+        }
+    }
+
+    fn container(&mut self, open: u8, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        self.cursor.at += 1;
+        self.json.push(open.into());
+        let mut is_first = true;
+        loop {
+            let commas = std::iter::from_fn(|| self.cursor.eat(b',').then_some(())).count();
+            let is_last = self.peek()? == close;
+            self.repairs += usize::from(commas != usize::from(!is_first && !is_last));
+            if is_last {
+                self.cursor.at += 1;
+                self.json.push(close.into());
+                return Ok(());
+            }
+            if !is_first {
+                self.json.push(',');
+            }
+            let before = self.cursor.at;
+            item(self)?;
+            if self.cursor.at == before {
+                return Err(Unreadable::Garbled);
+            }
+            is_first = false;
+        }
+    }
+
+    fn key(&mut self) -> Result<()> {
+        let rest = &self.cursor.text[self.cursor.at..];
+        // Too few quotes and colons are left for a key if the file is cut within one.
+        let is_cut = || rest.starts_with(b"\"") && !rest.contains(&b':');
+        let key = self.cursor.key().ok_or_else(|| if is_cut() { Unreadable::Cut } else { Unreadable::Garbled })?;
+        self.push_string(key);
+        self.json.push(':');
+        Ok(())
+    }
+
+    /// `N/A`, `0x7f16` or nothing at all, beside JSON's own words and numbers.
+    fn bare_word(&mut self) -> Result<()> {
+        let rest = &self.cursor.text[self.cursor.at..];
+        let length = rest.iter().position(|byte| b",}]\n\"".contains(byte)).ok_or(Unreadable::Cut)?;
+        self.cursor.at += length;
+        let word = String::from_utf8_lossy(rest[..length].trim_ascii());
+        if scan::is_valid(word.as_bytes()) {
+            self.json.push_str(&word);
+        } else {
+            self.repairs += 1;
+            let _ = write!(self.json, "{}", serde_json::json!((!word.is_empty()).then_some(word)));
+        }
+        Ok(())
+    }
+
+    fn string(&mut self, within: Within) -> Result<()> {
+        let (text, start) = (self.cursor.text, self.cursor.at + 1);
+        let mut has_bare_quotes = false;
+        // Once a backslash is seen to escape nothing, as in a Windows path, none does.
+        let mut has_escapes = true;
+        let mut at = start;
+        loop {
+            at += memchr::memchr2(b'"', b'\\', text.get(at..).ok_or(Unreadable::Cut)?).ok_or(Unreadable::Cut)?;
+            if text[at] == b'\\' {
+                has_escapes &= text.get(at + 1).is_some_and(|next| b"\"\\/bfnrtu".contains(next));
+                at += if has_escapes { 2 } else { 1 };
+            } else if ends_a_string(Cursor::new(text, at + 1), within, has_bare_quotes) {
+                self.cursor.at = at + 1;
+                self.push_string(&text[start..at]);
+                return Ok(());
+            } else {
+                has_bare_quotes = true;
+                at += 1;
+            }
+        }
+    }
+
+    /// Content that is not valid as it stands was never escaped, so all of it is taken literally.
+    fn push_string(&mut self, content: &[u8]) {
+        let text = String::from_utf8_lossy(content);
+        let quoted = format!("\"{text}\"");
+        if scan::is_valid(quoted.as_bytes()) {
+            self.repairs += usize::from(text.as_bytes() != content);
+            self.json.push_str(&quoted);
+        } else {
+            self.repairs += 1;
+            let _ = write!(self.json, "{}", serde_json::json!(text));
+        }
+    }
+}
+
+/// Whether what follows a quote is what would follow the end of a string.
+fn ends_a_string(mut after: Cursor<'_>, within: Within, has_bare_quotes: bool) -> bool {
+    let has_comma = after.eat(b',');
+    let before_blank = after.at;
+    let Some(next) = after.peek() else {
+        return true;
+    };
+    let ends_line = after.text[before_blank..after.at].contains(&b'\n');
+    match (within, next) {
+        (Within::Array, b']') | (Within::Event | Within::Object, b'}') => {
+            after.at += 1;
+            let followers: &[u8] = if within == Within::Event { b"{]" } else { b",}]" };
+            if within == Within::Event {
+                after.eat(b',');
+            }
+            after.peek().is_none_or(|next| followers.contains(&next))
+        }
+        _ if !has_comma => false,
+        (Within::Array, _) => !has_bare_quotes || ends_line || next == b'"',
+        (Within::Object, _) => after.key().is_some(),
+        (Within::Event, _) => after.key().is_some_and(|key| !has_bare_quotes || ends_line || EVENT_KEYS.contains(&key)),
+    }
+}

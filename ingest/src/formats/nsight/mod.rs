@@ -1,0 +1,72 @@
+//! Reads an Nsight Systems SQLite export.
+//!
+//! Tables exist only where they have rows, and columns come and go between versions, so each is looked
+//! for by name. A column with no particular meaning here becomes a stat.
+
+mod database;
+mod events;
+mod metadata;
+
+use foldhash::HashMap;
+use planedb_schema::TextId;
+
+use self::database::Database;
+use super::assemble::Assembler;
+use crate::Error;
+use crate::content::Content;
+use crate::recording::Recording;
+
+pub(super) const NAME: &str = "nsight";
+pub(super) const SIGNATURE: &[u8] = b"SQLite format 3\0";
+
+/// How the names begin of the tables that describe a capture and hold no events.
+const DESCRIPTIVE_TABLES: [&str; 11] = [
+    "ANALYSIS_",
+    "CUPTI_ACTIVITY_KIND_CUDA_EVENT",
+    "DIAGNOSTIC_EVENT",
+    "ENUM_",
+    "EXPORT_META_DATA",
+    "META_DATA_",
+    "NVTX_PAYLOAD_",
+    "PROCESSES",
+    "StringIds",
+    "TARGET_INFO_",
+    "ThreadNames",
+];
+
+/// The process and the thread in a `globalTid` or a `globalPid`.
+fn split_global_id(id: i64) -> (i64, i64) {
+    ((id >> 24) & 0xff_ffff, id & 0xff_ffff)
+}
+
+struct Reader<'a> {
+    database: &'a Database,
+    assembler: &'a mut Assembler,
+    /// The `StringIds` table.
+    strings: HashMap<i64, TextId>,
+}
+
+pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
+    let mut assembler = Assembler::default();
+    for part in parts {
+        let database = Database::open(part)?;
+        let is_export =
+            |name: &str| name == "StringIds" || name == "NVTX_EVENTS" || name.starts_with("CUPTI_ACTIVITY_KIND_");
+        if !database.tables.iter().any(|table| is_export(&table.name)) {
+            return Err(Error::Foreign {
+                looks_like: "a SQLite database that Nsight Systems did not write",
+                advice: "send the result of `nsys export --type sqlite REPORT.nsys-rep`",
+            });
+        }
+        let mut reader = Reader { database: &database, assembler: &mut assembler, strings: HashMap::default() };
+        let session_start_ns = metadata::read(&mut reader)?;
+        let unread = events::read(&mut reader)?;
+        let unread: Vec<_> =
+            unread.into_iter().filter(|name| !DESCRIPTIVE_TABLES.iter().any(|it| name.starts_with(it))).collect();
+        let message = format_args!("planedb does not read these tables of the export: {}.", unread.join(", "));
+        assembler.recording.warnings.add("tables_not_read", unread.len(), message);
+        assembler.recording.has_wall_clock |= session_start_ns.is_some();
+        assembler.seal(session_start_ns.unwrap_or(0).into());
+    }
+    Ok(assembler.finish(NAME))
+}

@@ -1,0 +1,69 @@
+//! NVTX payloads: the bytes of a C struct, little-endian, read by the schema that was registered for it.
+
+use planedb_schema::records::SchemaEntry;
+use planedb_schema::{TextId, Value};
+
+use crate::formats::assemble::Assembler;
+
+#[derive(Clone, Copy)]
+enum Reading {
+    Signed,
+    Unsigned,
+    Float,
+    /// The handle of a registered string.
+    String,
+}
+
+/// Each member's name, reading, offset and size. `None` if one has an unknown type.
+pub(super) struct Schema(Option<Vec<(TextId, Reading, usize, usize)>>);
+
+/// The value of a member.
+pub(super) enum Member {
+    Number(Value),
+    String(u64),
+}
+
+impl Schema {
+    /// A member with no offset follows the one before, aligned as C aligns it.
+    pub(super) fn new(entries: &[SchemaEntry], assembler: &mut Assembler) -> Self {
+        let mut end = 0_usize;
+        let members = entries.iter().map(|entry| {
+            let (reading, size) = match entry.r#type.as_str() {
+                "i8" => (Reading::Signed, 1),
+                "i16" => (Reading::Signed, 2),
+                "i32" => (Reading::Signed, 4),
+                "i64" => (Reading::Signed, 8),
+                "u8" => (Reading::Unsigned, 1),
+                "u16" => (Reading::Unsigned, 2),
+                "u32" => (Reading::Unsigned, 4),
+                "u64" => (Reading::Unsigned, 8),
+                "f32" => (Reading::Float, 4),
+                "f64" => (Reading::Float, 8),
+                "string" => (Reading::String, 8),
+                _ => return None,
+            };
+            let offset = entry.offset.map_or(end.checked_next_multiple_of(size), |offset| offset.try_into().ok())?;
+            end = offset.checked_add(size)?;
+            Some((assembler.text(&entry.name), reading, offset, size))
+        });
+        Self(members.collect())
+    }
+
+    /// `None` if the data is too short for the schema, or the schema cannot be used.
+    pub(super) fn decode(&self, data: &[u8]) -> Option<Vec<(TextId, Member)>> {
+        let member = |&(name, reading, offset, size): &(TextId, Reading, usize, usize)| {
+            let bits = data.get(offset..offset + size)?.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let unused_bits = 64 - 8 * size;
+            let value = match reading {
+                Reading::Signed => Value::Int((bits << unused_bits).cast_signed() >> unused_bits),
+                Reading::Unsigned => Value::Uint(bits),
+                Reading::Float if size == 4 => Value::float(f32::from_bits(bits as u32).into()),
+                Reading::Float => Value::Float(bits),
+                Reading::String if bits == 0 => Value::Null,
+                Reading::String => return Some((name, Member::String(bits))),
+            };
+            Some((name, Member::Number(value)))
+        };
+        self.0.as_ref()?.iter().map(member).collect()
+    }
+}

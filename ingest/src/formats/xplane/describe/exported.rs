@@ -1,0 +1,25 @@
+//! The stats by which our own export of another format keeps what an XPlane cannot say.
+
+use planedb_schema::{Field, Kind, Phase};
+
+use super::Draft;
+use crate::recording::{Attribution, Hints, Label, StepMark};
+
+/// Such an event states its kind and all its attribution, so nothing is guessed or inherited.
+pub(super) fn restore(draft: &mut Draft<'_>) {
+    let stats = draft.stats;
+    let Some(kind) = Kind::ALL.into_iter().find(|kind| stats.text("planedb.kind") == Some(kind.as_str())) else {
+        return;
+    };
+    let [module, scope, op, annotation] = ["planedb.module", "planedb.scope", "planedb.op", "planedb.annotation"]
+        .map(|key| stats.text(key).map_or(Label::Blank, |text| draft.label(text)));
+    let phase = Phase::ALL.into_iter().find(|phase| stats.text("planedb.phase") == Some(phase.as_str()));
+    let op = if op == Label::Blank { Label::Unset } else { op };
+    let own =
+        Attribution { module, scope, op, annotation, phase: phase.map_or(Label::Blank, Label::Is), base: Label::Unset };
+    let step = stats.number("planedb.step").map(StepMark::Member);
+    draft.hints = Hints { own, step, asynchronous: draft.hints.asynchronous, ..Hints::default() };
+    draft.shape.kind = kind;
+    draft.shape.launched = kind.is_gpu_work() || kind == Kind::Sync;
+    draft.set(Field::Value, stats.number("planedb.value"));
+}

@@ -1,0 +1,145 @@
+//! Traces that come in parts, from a job that flushes as it goes.
+
+use std::fs::File;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use planedb_ingest::{Fingerprint, TraceFile, id_of_parts, link_parts};
+use planedb_storage::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::{Database, Error, IngestOptions, IngestReport, TraceId};
+
+const MAX_PARTS: u32 = 100_000;
+
+/// Which part of which trace a file is.
+#[derive(Clone, Debug)]
+pub struct Part {
+    trace: String,
+    number: u32,
+    count: u32,
+}
+
+impl Part {
+    /// Part `number`, counted from 1, of the `count` that make up the trace of this name.
+    pub fn new(trace: impl Into<String>, number: u32, count: u32) -> Result<Self, Error> {
+        if !(1..=count).contains(&number) || count > MAX_PARTS {
+            return Err(Error::InvalidPart { number, count, limit: MAX_PARTS });
+        }
+        Ok(Self { trace: trace.into(), number, count })
+    }
+}
+
+/// What became of a part.
+#[derive(Debug)]
+pub enum PartOutcome {
+    /// It is durable, and the trace waits for more.
+    Waiting {
+        /// The id that the trace will have.
+        trace_id: TraceId,
+        /// How many parts have come.
+        received: u32,
+    },
+    /// The trace is linked and stored.
+    Whole(IngestReport),
+}
+
+/// What is stored with each part.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    count: u32,
+    format: String,
+    hash: String,
+    options: IngestOptions,
+}
+
+/// Keeps a part from being accepted while its trace is being linked without it.
+#[derive(Debug, Default)]
+pub(crate) struct PartLocks([Mutex<()>; 32]);
+
+impl PartLocks {
+    fn lock(&self, id: TraceId) -> MutexGuard<'_, ()> {
+        self.0[id.to_string().bytes().map(usize::from).sum::<usize>() % self.0.len()].lock()
+    }
+}
+
+impl Database {
+    /// Stores one part of a trace. The part that completes the set links them all.
+    ///
+    /// Each part is a file that could be read alone, and all have one format, run, host and rank. They
+    /// may come in any order. A part that is sent again adds nothing; one that has changed, or that comes
+    /// after [`Self::link_overdue_parts`] gave up on it, is an [`Error::PartConflict`].
+    pub fn ingest_part(&self, file: &File, part: &Part, options: &IngestOptions) -> Result<PartOutcome, Error> {
+        let store = self.store().ok_or(Error::NeedsStore)?;
+        let (file, id, parts) = (TraceFile::from_file(file)?, id_of_parts(&part.trace, options), store.parts()?);
+        let Fingerprint { format, hash } = file.check_part()?;
+        let conflict =
+            |problem: String| Err(Error::PartConflict { trace: part.trace.clone(), number: part.number, problem });
+        let changed = || conflict("came before with other content: give a new trace a new name".to_owned());
+        let _lock = self.part_locks.lock(id);
+
+        if let Some(trace) = store.get(id).filter(|_| !options.replace) {
+            return match trace.summary().parts.get(part.number as usize - 1) {
+                Some(Some(known)) if *known == hash => Ok(PartOutcome::Whole(IngestReport::of(trace.summary(), false))),
+                Some(Some(_)) => changed(),
+                _ => conflict("is late: the trace was linked without it".to_owned()),
+            };
+        }
+        let first = parts.numbers(id)?.first().map(|&number| parts.note::<Note>(id, number)).transpose()?.flatten();
+        if let Some(first) = first.filter(|first| (first.count, first.format.as_str()) != (part.count, format)) {
+            return conflict(format!(
+                "is one of {} {format} files, but others are of {} {} files",
+                part.count, first.count, first.format
+            ));
+        }
+        let note = Note { count: part.count, format: format.to_owned(), hash, options: options.clone() };
+        let known = || parts.note::<Note>(id, part.number);
+        let is_new = known()?.is_none() && parts.put(id, part.number, &note, file.as_bytes())?;
+        if !is_new && known()?.is_some_and(|known| known.hash != note.hash) {
+            return changed();
+        }
+        let received = parts.numbers(id)?.len() as u32;
+        let whole = if received == part.count { link(store, id)? } else { None };
+        Ok(whole.map_or(PartOutcome::Waiting { trace_id: id, received }, PartOutcome::Whole))
+    }
+
+    /// Links, with a warning, each trace that has had no new part for `timeout`. Gives the outcome for each.
+    pub fn link_overdue_parts(&self, timeout: Duration) -> Result<Vec<Result<IngestReport, Error>>, Error> {
+        let Some(store) = self.store() else {
+            return Ok(Vec::new());
+        };
+        let pending = store.parts()?.pending()?.into_iter();
+        let overdue = pending.filter(|(_, latest)| latest.elapsed().is_ok_and(|age| age >= timeout));
+        let link = |(id, _)| {
+            let _lock = self.part_locks.lock(id);
+            link(store, id).transpose()
+        };
+        Ok(overdue.filter_map(link).collect())
+    }
+}
+
+/// Links the parts that are there, if any, and then removes them.
+fn link(store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
+    let parts = store.parts()?;
+    let (mut files, mut hashes, mut merged) = (Vec::new(), Vec::new(), None::<IngestOptions>);
+    for number in parts.numbers(id)? {
+        let Some((note, content)) = parts.get::<Note>(id, number)? else { continue };
+        files.push(TraceFile::from_bytes(content));
+        hashes.resize(hashes.len().max(note.count.max(number) as usize), None);
+        hashes[number as usize - 1] = Some(note.hash);
+        let options = merged.get_or_insert_with(|| note.options.clone());
+        options.labels.extend(note.options.labels);
+        options.start_time_ns = options.start_time_ns.or(note.options.start_time_ns);
+    }
+    let missing: Vec<_> =
+        hashes.iter().zip(1..).filter_map(|(hash, number)| hash.is_none().then_some(number)).collect();
+    let put = merged.map(|options| {
+        let mut trace = link_parts(id, &files, &missing, &options)?;
+        trace.summary.parts = hashes;
+        // Only a whole set replaces a trace: a crash can leave some parts of one that was stored.
+        Ok::<_, Error>(store.put(trace, options.replace && missing.is_empty())?)
+    });
+    let put = put.transpose()?;
+    parts.remove(id)?;
+    Ok(put.map(|put| IngestReport::of(put.trace.summary(), put.written)))
+}

@@ -1,0 +1,143 @@
+//! Adding whole files: a trace, an archive, a folder on disk or the files of a form.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use planedb_ingest::{Member, Picker, TraceFile};
+use planedb_schema::LinkedTrace;
+use planedb_storage::Put;
+
+use crate::{Database, Error, IngestError, IngestOptions, IngestReport, SkippedFile, find_traces};
+
+/// Where a linked trace goes.
+type Keep = fn(&Database, LinkedTrace, bool) -> Result<Put, Error>;
+
+/// Whether archives among some files are opened. Those within an archive are not, which bounds the work.
+#[derive(Clone, Copy, PartialEq)]
+enum Archives {
+    Open,
+    Skip,
+}
+
+impl Database {
+    /// Links and stores a trace file, the traces in an archive, or those that [`find_traces`] finds in a folder.
+    ///
+    /// On return they are durable and queryable. A trace that is already there is not added again. Among
+    /// several files, one that cannot be read costs the others nothing: the report lists it as failed.
+    pub fn ingest(&self, path: impl AsRef<Path>, options: &IngestOptions) -> Result<IngestReport, Error> {
+        self.add_path(path.as_ref(), options, Self::keep)
+    }
+
+    /// As [`Self::ingest`], for the content of one file.
+    pub fn ingest_reader(&self, content: impl Read, options: &IngestOptions) -> Result<IngestReport, Error> {
+        self.add(TraceFile::from_reader(content)?, options, Self::keep)
+    }
+
+    /// As [`Self::ingest`], for an open regular file. It must not change until this returns.
+    pub fn ingest_file(&self, file: &File, options: &IngestOptions) -> Result<IngestReport, Error> {
+        self.add(TraceFile::from_file(file)?, options, Self::keep)
+    }
+
+    /// As [`Self::ingest_file`], for several files that lie in one, each given by its name and its place.
+    pub fn ingest_files(
+        &self,
+        all: &File,
+        files: &[(String, Range<u64>)],
+        options: &IngestOptions,
+    ) -> Result<IngestReport, Error> {
+        let all = TraceFile::from_file(all)?;
+        let members = files.iter().map(|(name, range)| Some((name.clone(), all.slice(range.clone())?)));
+        let members: Option<Vec<_>> = members.collect();
+        match members.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::UnexpectedEof))?[..] {
+            [(ref name, ref only)] => self.add(only.clone(), &named(options, name), Self::keep),
+            ref members => self.add_members(members, Archives::Open, options, Self::keep),
+        }
+    }
+
+    /// As [`Self::ingest`], but only into memory, for this value's queries to see beside the stored traces.
+    pub fn load(&self, path: impl AsRef<Path>, options: &IngestOptions) -> Result<IngestReport, Error> {
+        self.add_path(path.as_ref(), options, Self::keep_in_memory)
+    }
+
+    fn add_path(&self, path: &Path, options: &IngestOptions, keep: Keep) -> Result<IngestReport, Error> {
+        let found = find_traces(path)?;
+        let outcomes = found.traces.iter().map(|path| {
+            let name = path.display().to_string();
+            let options = if options.source.is_some() { options } else { &named(options, &name) };
+            (name, TraceFile::open(path).map_err(Error::from).and_then(|file| self.add(file, options, keep)))
+        });
+        gather(IngestReport { skipped: found.skipped, ..IngestReport::new(&options.run) }, outcomes)
+    }
+
+    fn add(&self, file: TraceFile, options: &IngestOptions, keep: Keep) -> Result<IngestReport, Error> {
+        match file.members()? {
+            Some(members) => self.add_members(&members, Archives::Skip, options, keep),
+            None => self.add_trace(file, options, keep),
+        }
+    }
+
+    fn add_trace(&self, file: TraceFile, options: &IngestOptions, keep: Keep) -> Result<IngestReport, Error> {
+        let Put { trace, written } = keep(self, file.link(options)?, options.replace)?;
+        let mut report = IngestReport::of(trace.summary(), written);
+        report.traces[0].source.clone_from(&options.source);
+        Ok(report)
+    }
+
+    fn add_members(
+        &self,
+        members: &[Member],
+        archives: Archives,
+        options: &IngestOptions,
+        keep: Keep,
+    ) -> Result<IngestReport, Error> {
+        let picker = Picker::new(members.iter().map(|(name, _)| name.as_str()));
+        let outcomes = members.iter().map(|(name, file)| {
+            let options = &named(options, name);
+            let outcome = match picker.reason_to_skip(name, file) {
+                None => self.add_trace(file.clone(), options, keep),
+                Some(_) if archives == Archives::Open && file.is_archive() => self.add(file.clone(), options, keep),
+                Some(reason) => {
+                    let skipped = SkippedFile::new(options.source.clone().unwrap_or_default(), reason, false);
+                    Ok(IngestReport { skipped: vec![skipped], ..IngestReport::new(&options.run) })
+                }
+            };
+            (options.source.clone().unwrap_or_default(), outcome)
+        });
+        gather(IngestReport::new(&options.run), outcomes)
+    }
+}
+
+/// The options for a file within the source that `options` names, if it names one.
+fn named(options: &IngestOptions, name: &str) -> IngestOptions {
+    let mut options = options.clone();
+    options.source = Some(options.source.map_or_else(|| name.to_owned(), |outer| format!("{outer}/{name}")));
+    options
+}
+
+/// Adds the outcome for each file to a report. With no trace in it, the first failure is the result.
+fn gather(
+    mut report: IngestReport,
+    outcomes: impl Iterator<Item = (String, Result<IngestReport, Error>)>,
+) -> Result<IngestReport, Error> {
+    let mut first_failure = None;
+    for (name, outcome) in outcomes {
+        match outcome {
+            Ok(added) => report.merge(added),
+            Err(Error::Ingest(cause) | Error::File { cause, .. }) if !is_disk_full(&cause) => {
+                report.skipped.push(SkippedFile::new(name.clone(), cause.to_string(), true));
+                first_failure.get_or_insert(Error::File { path: name.into(), cause });
+            }
+            Err(other) => return Err(other),
+        }
+    }
+    if !report.traces.is_empty() {
+        return Ok(report);
+    }
+    Err(first_failure.unwrap_or_else(|| IngestError::NoTraces(SkippedFile::summarize(&report.skipped)).into()))
+}
+
+fn is_disk_full(error: &IngestError) -> bool {
+    matches!(error, IngestError::Io(cause) if cause.kind() == std::io::ErrorKind::StorageFull)
+}
