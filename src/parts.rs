@@ -48,9 +48,32 @@ pub enum PartOutcome {
 #[derive(Serialize, Deserialize)]
 struct Note {
     count: u32,
-    format: String,
-    hash: String,
+    file: Fingerprint,
     options: IngestOptions,
+}
+
+impl Note {
+    /// What shows that this part is not of the same trace as an earlier one.
+    fn disagreement(&self, earlier: &Self) -> Option<String> {
+        let traits = |note: &Self| {
+            let Self { count, file, options } = note;
+            // What the request says holds for every part, whatever their files say.
+            let rank = file.rank.filter(|_| options.rank.is_none()).map(|rank| rank.to_string());
+            let host = file.host.clone().filter(|_| options.host.is_none());
+            [
+                ("count of parts", Some(count.to_string())),
+                ("format", file.format.clone()),
+                ("rank", rank),
+                ("host", host),
+            ]
+        };
+        traits(self).into_iter().zip(traits(earlier)).find_map(|((what, own), (_, other))| {
+            let (own, other) = own.zip(other).filter(|(own, other)| own != other)?;
+            Some(format!(
+                "has the {what} {own}, and an earlier part {other}: give each trace its own name, host or rank"
+            ))
+        })
+    }
 }
 
 /// Keeps a part from being accepted while its trace is being linked without it.
@@ -66,13 +89,13 @@ impl PartLocks {
 impl Database {
     /// Stores one part of a trace. The part that completes the set links them all.
     ///
-    /// Each part is a file that could be read alone, and all have one format, run, host and rank. They
+    /// Each part is a file that is blank or could be read alone, and all have one format, run, host and rank. They
     /// may come in any order. A part that is sent again adds nothing; one that has changed, or that comes
     /// after [`Self::link_overdue_parts`] gave up on it, is an [`Error::PartConflict`].
     pub fn ingest_part(&self, file: &File, part: &Part, options: &IngestOptions) -> Result<PartOutcome, Error> {
         let store = self.store().ok_or(Error::NeedsStore)?;
         let (file, id, parts) = (TraceFile::from_file(file)?, id_of_parts(&part.trace, options), store.parts()?);
-        let Fingerprint { format, hash } = file.check_part()?;
+        let note = Note { count: part.count, file: file.check_part()?, options: options.clone() };
         let conflict =
             |problem: String| Err(Error::PartConflict { trace: part.trace.clone(), number: part.number, problem });
         let changed = || conflict("came before with other content: give a new trace a new name".to_owned());
@@ -80,22 +103,26 @@ impl Database {
 
         if let Some(trace) = store.get(id).filter(|_| !options.replace) {
             return match trace.summary().parts.get(part.number as usize - 1) {
-                Some(Some(known)) if *known == hash => Ok(PartOutcome::Whole(IngestReport::of(trace.summary(), false))),
+                Some(Some(known)) if *known == note.file.hash => {
+                    Ok(PartOutcome::Whole(IngestReport::of(trace.summary(), false)))
+                }
                 Some(Some(_)) => changed(),
                 _ => conflict("is late: the trace was linked without it".to_owned()),
             };
         }
-        let first = parts.numbers(id)?.first().map(|&number| parts.note::<Note>(id, number)).transpose()?.flatten();
-        if let Some(first) = first.filter(|first| (first.count, first.format.as_str()) != (part.count, format)) {
-            return conflict(format!(
-                "is one of {} {format} files, but others are of {} {} files",
-                part.count, first.count, first.format
-            ));
+        // Blank parts say nothing, so the comparison goes on to the first that is not blank.
+        for number in parts.numbers(id)? {
+            let Some(earlier) = parts.note::<Note>(id, number)? else { continue };
+            if let Some(problem) = note.disagreement(&earlier) {
+                return conflict(problem);
+            }
+            if earlier.file.format.is_some() {
+                break;
+            }
         }
-        let note = Note { count: part.count, format: format.to_owned(), hash, options: options.clone() };
         let known = || parts.note::<Note>(id, part.number);
         let is_new = known()?.is_none() && parts.put(id, part.number, &note, file.as_bytes())?;
-        if !is_new && known()?.is_some_and(|known| known.hash != note.hash) {
+        if !is_new && known()?.is_some_and(|known| known.file.hash != note.file.hash) {
             return changed();
         }
         let received = parts.numbers(id)?.len() as u32;
@@ -126,7 +153,7 @@ fn link(store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
         let Some((note, content)) = parts.get::<Note>(id, number)? else { continue };
         files.push(TraceFile::from_bytes(content));
         hashes.resize(hashes.len().max(note.count.max(number) as usize), None);
-        hashes[number as usize - 1] = Some(note.hash);
+        hashes[number as usize - 1] = Some(note.file.hash);
         let options = merged.get_or_insert_with(|| note.options.clone());
         options.labels.extend(note.options.labels);
         options.start_time_ns = options.start_time_ns.or(note.options.start_time_ns);

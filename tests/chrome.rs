@@ -20,6 +20,10 @@ fn a_name_that_was_not_escaped_is_whole_and_counts_as_one_repair() {
         &br#"{"device": "cpu"}(12): run"#[..],
         br#"{"device": "cpu", "n": {"a": "b"}}(12): run"#,
         br#"say("a", "b")"#,
+        br#"batch [{"role": "user"}]"#,
+        br#"{"model": "gpt", "name": "x"}"#,
+        br#"{"x": "1", "args": ["a"], "id": "c"}"#,
+        br#"never {"closed"#,
         b"two\nlines",
         br"torch\cuda\__init__.py(219): _lazy_init",
         br"torch\nn\functional.py(1): relu",
@@ -27,12 +31,16 @@ fn a_name_that_was_not_escaped_is_whole_and_counts_as_one_repair() {
         b"bad \xff byte",
         b"bell \x01",
     ] {
-        let trace = Fixture::new(&around(name, r#""a": 1"#));
-        trace.check(
-            "SELECT name FROM events WHERE stat(stats, 'a') = '1' ORDER BY id",
-            &["before", &String::from_utf8_lossy(name), "after"],
-        );
-        trace.check_warnings(&["json_repaired, 1"]);
+        for is_one_line in [false, true] {
+            let mut text = around(name, r#""a": 1"#);
+            text.retain(|&byte| byte != b'\n' || !is_one_line || name.contains(&b'\n'));
+            let trace = Fixture::new(&text);
+            trace.check(
+                "SELECT name FROM events WHERE stat(stats, 'a') = '1' ORDER BY id",
+                &["before", &String::from_utf8_lossy(name), "after"],
+            );
+            trace.check_warnings(&["json_repaired, 1"]);
+        }
     }
 }
 
@@ -53,7 +61,13 @@ fn broken_args_cost_nothing_else() {
 #[test]
 fn damage_outside_the_events_loses_none() {
     let events = json!([kernel_span("k", 7, 1, 1, 1)]);
-    for log in [r#"["said "hi" and left", "ok"]"#, r#"["odd " quote"]"#, r#"["a"], "b": [["#, "@"] {
+    for log in [
+        r#"["said "hi" and left", "ok"]"#,
+        r#"["odd " quote"]"#,
+        r#"["a"], "b": [["#,
+        r#"["cfg {"a": ["b"]} done"]"#,
+        "@",
+    ] {
         for text in [
             format!(
                 r#"{{"INFO": {log}, "traceEvents": {events}, "baseTimeNanoseconds": 5, "distributedInfo": {{"rank": 3}}}}"#
@@ -180,4 +194,19 @@ fn exactly_a_million_spans_may_be_a_cut_file() {
     let trace =
         planedb::Database::in_memory().ingest_reader(text.as_bytes(), &Default::default()).unwrap().traces.remove(0);
     assert!(trace.warnings.iter().any(|warning| warning.code == "maybe_cut" && warning.message.contains(".xplane.pb")));
+}
+
+#[test]
+fn ends_find_their_beginnings_and_every_numeric_arg_is_a_series() {
+    let request = |ph, pid, ts| json!({"ph": ph, "name": "request", "pid": pid, "ts": ts, "id2": {"local": "0x1"}});
+    let events = json!([
+        {"ph": "B", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1},
+        {"ph": "E", "pid": 0, "tid": 7, "ts": 5},
+        request("b", 1, 0), request("b", 2, 5), request("e", 1, 10), request("e", 2, 50),
+        {"ph": "C", "name": "m", "pid": 3, "ts": 1, "tts": 99, "args": {"host": 1, "device": 7, "v": "5"}},
+    ]);
+    Fixture::new(&events.to_string()).check(
+        "SELECT name, dur_ns / 1000, value FROM events ORDER BY id",
+        &["request, 10, -", "request, 45, -", "m host, 0, 1.0", "m device, 0, 7.0", "m v, 0, 5.0", "k, 4, -"],
+    );
 }

@@ -191,3 +191,9 @@ fn a_wrong_record_names_its_line_and_field() {
     assert!(refusal(&protobuf).contains("record 2: a `pop` record needs `end_ns` (at byte 24)"));
     assert!(refusal(&protobuf[..protobuf.len() - 1]).contains("cut short"));
 }
+
+#[test]
+fn pythons_words_for_numbers_that_json_lacks_are_read() {
+    Fixture::new(r#"{"type": "counter", "schemaVersion": 1, "name": "\"NaN", "start_ns": 1, "value": NaN, "stats": {"low": -Infinity}}"#)
+        .check("SELECT name, isnan(value), stat_float(stats, 'low') < -1e308 FROM events", &["\"NaN, true, true"]);
+}

@@ -32,9 +32,11 @@ fn times_that_were_never_set_or_are_absurd_leave_the_bounds_alone() {
     let span = "SELECT ended_at::bigint - started_at::bigint FROM traces";
     let kernel = |ts, dur| kernel_span("k", 7, ts, dur, 1);
     let window_end = json!({"ph": "i", "name": "Record Window End", "pid": "", "tid": "", "ts": 9_000_000_000_i64});
-    let relative = load(&[kernel(0, 0), kernel(4_000_000_000, 10), window_end]);
+    let relative = load(&[kernel(0, 0), kernel(0, 0), kernel(4_000_000_000, 10), window_end]);
     relative.check(span, &["10000"]);
-    relative.check("SELECT count(*), count(ts) FROM events", &["3, 1"]);
+    relative.check("SELECT count(*), count(ts) FROM events", &["4, 1"]);
+    let mostly_unset = json!([kernel(0, 0), kernel(0, 0), kernel(EPOCH_NS / 1000, 10)]).to_string();
+    Fixture::new(&mostly_unset).check("SELECT ts FROM events WHERE ts IS NOT NULL", &["2023-11-14T22:13:20Z"]);
 
     let copy = with(kernel(19_000_000_000_000_000, 1), json!({"cat": "gpu_memcpy"}));
     let epoch = EPOCH_NS / 1000;
@@ -171,6 +173,12 @@ fn merged_ranks_are_linked_only_where_something_ties_a_gpu_to_a_process() {
     let trace = load(&merged);
     trace.check("SELECT sum(dur_ns), count(launch_id) FROM kernels", &["20000, 0"]);
     trace.check("SELECT code, message LIKE '%each rank''s own file%' FROM warnings", &["ambiguous_launch, true"]);
+
+    let named = |rank| with(launch(0, 7), json!({"pid": rank}));
+    let linked = "SELECT count(launch_id) FROM kernels WHERE correlation_id = 7";
+    load(&[named("rank0"), named("rank1"), kernel(0, 7), kernel(1, 7)]).check(linked, &["0"]);
+    load(&[launch(100, 7), launch(200, 7), launch(100, 8), kernel(0, 7), kernel(0, 7), kernel(0, 8)])
+        .check(linked, &["0"]);
 
     load(&[merged, vec![launch(200, 9), kernel(1, 9)]].concat()).check(
         "SELECT k.device, call.plane FROM kernels k LEFT JOIN events call ON call.id = k.launch_id WHERE k.correlation_id = 7 ORDER BY 1",

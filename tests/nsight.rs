@@ -114,3 +114,19 @@ fn another_database_or_a_cut_one_is_refused() {
     let whole = sqlite(&[STRINGS, &launch(1, 0, 1).repeat(200)].concat());
     assert!(refusal(&whole[..whole.len() / 2]).contains("cut short or damaged"));
 }
+
+#[test]
+fn a_table_that_threads_share_is_read_whole_and_in_order() {
+    let trace = load(&[&format!(
+        "CREATE TABLE NVTX_EVENTS AS WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
+         SELECT 0 AS start, nullif(5, i) AS end, 59 AS eventType, {} AS globalTid, 'r' || (i % 7) AS text, i AS serial,
+                iif(i = 29999, x'01', NULL) AS binaryData FROM n;",
+        global_id(1, 1)
+    )]);
+    trace.check("SELECT count(*) FROM events WHERE name = 'r' || (stat_int(stats, 'serial') % 7)", &["30001"]);
+    trace.check(
+        "SELECT stat_int(stats, 'serial'), stat(stats, 'binaryData') FROM events WHERE depth = 29999",
+        &["29999, AQ=="],
+    );
+    trace.check_warnings(&["unclosed_ranges, 1"]);
+}

@@ -31,7 +31,7 @@ fn parts_survive_a_crash_and_the_last_links_them_all() {
     assert_eq!(server.get("/traces").json(), json!([]));
     assert_eq!(server.post(&path(1, 2), gzip(kernel().as_bytes())).status, 202);
     server.post(&path(1, 2), launch()).check_error(409, "part_conflict", "other content");
-    server.post(&path(2, 3), launch()).check_error(409, "part_conflict", "others are of 2");
+    server.post(&path(2, 3), launch()).check_error(409, "part_conflict", "count of parts 3, and an earlier part 2");
     server.post(&path(2, 2), example()).check_error(409, "part_conflict", "XPlane");
     server.post(&path(2, 2), r#"{"type": "call"}"#).check_error(400, "damaged_trace", "line 1");
     server.post(&path(0, 2), launch()).check_error(400, "bad_request", "count from 1");
@@ -63,4 +63,14 @@ fn after_the_timeout_what_has_come_is_linked_and_the_rest_is_late() {
 
     server.post(&path(1, 3), kernel()).check_error(409, "part_conflict", "is late");
     assert_eq!(server.post(&path(2, 3), launch()).status, 200);
+}
+
+#[test]
+fn a_blank_part_counts_and_another_ranks_does_not() {
+    let data = tempdir().unwrap();
+    let server = Server::start(data.path());
+    let of_rank = |rank| json_lines(&[json!({"type": "process", "rank": rank})]) + &launch();
+    assert_eq!([server.post(&path(1, 3), "").status, server.post(&path(2, 3), of_rank(0)).status], [202, 202]);
+    server.post(&path(3, 3), of_rank(1)).check_error(409, "part_conflict", "has the rank 1, and an earlier part 0");
+    assert_eq!(server.post(&path(3, 3), "\n").json()["traces"][0]["events"], 1);
 }

@@ -92,3 +92,14 @@ fn a_tpus_own_steps_count_where_the_host_marks_none() {
     tpu.line(3, "XLA Ops").span("add", 20, 5);
     Fixture::of(space).check(STEPS, &["12, 12", "add, 12", "jit_f(1), 12"]);
 }
+
+#[test]
+fn a_frame_that_lasts_for_many_steps_does_not_pass_on_the_first() {
+    let mut space = space();
+    thread(&mut space, 1).step(1, 0, 60);
+    thread(&mut space, 1).step(2, 90, 60);
+    thread(&mut space, 2).span("loop", 5, 200);
+    thread(&mut space, 2).launch(1, 105, 1);
+    stream(&mut space, 7).kernel("kernel", 1, 300, 1);
+    Fixture::of(space).check(STEPS, &["cuLaunchKernel, 2", "kernel, 2", "loop, 1"]);
+}

@@ -13,11 +13,24 @@ use std::process::ExitCode;
 
 use crate::args::Command;
 
+/// Its huge pages spare most of the page faults that a trace's columns would cost.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// mimalloc keeps freed memory for a second. That suits a server, but outlasts a whole command, whose
+/// peak it raises by a fifth.
+#[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
+fn return_freed_memory_at_once() {
+    const MI_OPTION_PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+    // SAFETY: no other thread has started, so nothing reads the option while it changes.
+    unsafe { libmimalloc_sys::mi_option_set(MI_OPTION_PURGE_DELAY, 0) };
+}
+
 fn main() -> ExitCode {
     let command = args::parse();
+    if !matches!(command, Command::Serve(_)) {
+        return_freed_memory_at_once();
+    }
     let default_level = if matches!(command, Command::Serve(_)) { "warn,planedb=info" } else { "warn" };
     env_logger::init_from_env(env_logger::Env::new().filter_or("PLANEDB_LOG", default_level));
     let outcome = match command {

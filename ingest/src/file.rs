@@ -18,12 +18,16 @@ use crate::{Error, IngestOptions, link};
 pub struct TraceFile(pub(crate) Content);
 
 /// What tells one part of a trace from another.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Fingerprint {
-    /// The kind of file, which all parts of a trace share.
-    pub format: &'static str,
+    /// The kind of file, which all parts of a trace share. A blank part has none.
+    pub format: Option<String>,
     /// A hash of the decompressed content.
     pub hash: String,
+    /// The host that it names.
+    pub host: Option<String>,
+    /// The rank that it names.
+    pub rank: Option<i64>,
 }
 
 impl TraceFile {
@@ -72,8 +76,18 @@ impl TraceFile {
 
     /// Reads a part of a trace, only to be sure that it can be read.
     pub fn check_part(&self) -> Result<Fingerprint, Error> {
-        let (_, content, hash) = self.read()?;
-        Ok(Fingerprint { format: Format::of(&content).title(), hash: hash.to_hex()[..32].to_owned() })
+        let content = self.0.decompressed()?;
+        let (format, recording) = if is_blank(&content) {
+            (None, Recording::default())
+        } else {
+            (Some(Format::of(&content).title().to_owned()), formats::read(std::slice::from_ref(&content))?)
+        };
+        Ok(Fingerprint {
+            format,
+            hash: content.hash().to_hex()[..32].to_owned(),
+            host: recording.host,
+            rank: recording.rank,
+        })
     }
 
     fn read(&self) -> Result<(Recording, Content, blake3::Hash), Error> {
@@ -81,6 +95,11 @@ impl TraceFile {
         let (recording, hash) = rayon::join(|| formats::read(std::slice::from_ref(&content)), || content.hash());
         Ok((recording?, content, hash))
     }
+}
+
+/// A flush with nothing to send.
+fn is_blank(content: &[u8]) -> bool {
+    content.trim_ascii_start().is_empty()
 }
 
 /// The id of a trace that comes in parts. Its content is not known yet, so its name stands in.
@@ -96,8 +115,9 @@ pub fn link_parts(
     missing: &[u32],
     options: &IngestOptions,
 ) -> Result<LinkedTrace, Error> {
-    let parts: Vec<_> = parts.iter().map(|part| part.0.decompressed()).collect::<Result<_, _>>()?;
-    let mut recording = formats::read(&parts)?;
+    let mut parts: Vec<_> = parts.iter().map(|part| part.0.decompressed()).collect::<Result<_, _>>()?;
+    parts.retain(|part| !is_blank(part));
+    let mut recording = if parts.is_empty() { formats::nothing() } else { formats::read(&parts)? };
     let shown: Vec<_> = missing.iter().take(20).map(u32::to_string).collect();
     let message =
         format_args!("The trace was linked without some parts, which did not come in time: {}.", shown.join(", "));

@@ -38,7 +38,7 @@ pub struct Events {
     pub shape: Vec<u32>,
     /// An index into the trace's contexts.
     pub context: Vec<u32>,
-    /// The step's number, or [`NO_STEP`].
+    /// The step's number, or [`NO_STEP`]. Empty if the trace has no steps.
     pub step: Vec<i64>,
     /// Where the event's slots begin in `numbers`.
     pub first_number: Vec<u32>,
@@ -51,6 +51,12 @@ impl Events {
     #[inline]
     pub fn numbers_of(&self, row: usize) -> &[i64] {
         &self.numbers[self.first_number[row] as usize..]
+    }
+
+    /// The step of `row`.
+    #[inline]
+    pub fn step_of(&self, row: usize) -> Option<i64> {
+        self.step.get(row).copied().filter(|&step| step != NO_STEP)
     }
 
     /// The duration of `row` in whole nanoseconds. Its start matters only if it has a fraction of one.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 
 use axum::body::{Bytes, HttpBody};
@@ -9,7 +10,7 @@ use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::header::CONTENT_TYPE;
 use futures::{Stream, TryStreamExt};
 use planedb::{Database, Error, IngestError, MAX_FILES, MAX_TRACE_BYTES};
-use tokio::io::{AsyncWriteExt, BufWriter};
+use tokio::sync::mpsc;
 
 use crate::error::ApiError;
 
@@ -20,10 +21,13 @@ pub(crate) struct Upload {
     pub form: Option<Vec<(String, Range<u64>)>>,
 }
 
+/// Passes chunks to a thread that writes them, so that receiving and writing overlap with no copy between.
 struct Spool {
-    file: BufWriter<tokio::fs::File>,
+    chunks: mpsc::Sender<Bytes>,
     bytes: u64,
 }
+
+const CHUNKS_IN_FLIGHT: usize = 16;
 
 fn check(what: &'static str, amount: u64, limit: u64) -> Result<(), Error> {
     if amount > limit { Err(IngestError::TooLarge { what, limit }.into()) } else { Ok(()) }
@@ -34,6 +38,18 @@ fn broken(error: impl Display) -> ApiError {
 }
 
 impl Spool {
+    /// Gives the files of the body, if it is a form.
+    async fn fill(mut self, request: Request) -> Result<Option<Vec<(String, Range<u64>)>>, ApiError> {
+        let content_type =
+            request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let content_type = content_type.to_ascii_lowercase();
+        if content_type.starts_with("multipart/form-data") && content_type.contains("boundary=") {
+            self.append_form(Multipart::from_request(request, &()).await.map_err(broken)?).await.map(Some)
+        } else {
+            self.append(request.into_body().into_data_stream()).await.map(|_| None)
+        }
+    }
+
     async fn append(
         &mut self,
         stream: impl Stream<Item = Result<Bytes, impl Display>>,
@@ -42,7 +58,7 @@ impl Spool {
         while let Some(chunk) = stream.try_next().await? {
             self.bytes += chunk.len() as u64;
             check("bytes", self.bytes, MAX_TRACE_BYTES)?;
-            self.file.write_all(&chunk).await?;
+            self.chunks.send(chunk).await.map_err(broken)?;
         }
         Ok(start..self.bytes)
     }
@@ -67,17 +83,12 @@ impl Spool {
 impl Upload {
     pub(crate) async fn receive(db: &Database, request: Request) -> Result<Self, ApiError> {
         check("bytes", request.body().size_hint().lower(), MAX_TRACE_BYTES)?;
-        let mut spool =
-            Spool { file: BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(db.spool_file()?)), bytes: 0 };
-        let content_type =
-            request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let content_type = content_type.to_ascii_lowercase();
-        let form = if content_type.starts_with("multipart/form-data") && content_type.contains("boundary=") {
-            Some(spool.append_form(Multipart::from_request(request, &()).await.map_err(broken)?).await?)
-        } else {
-            spool.append(request.into_body().into_data_stream()).await.map(|_| None)?
-        };
-        spool.file.flush().await?;
-        Ok(Self { file: spool.file.into_inner().into_std().await, form })
+        let (mut file, (chunks, mut received)) = (db.spool_file()?, mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT));
+        let writer = tokio::task::spawn_blocking(move || {
+            std::iter::from_fn(|| received.blocking_recv()).try_for_each(|chunk| file.write_all(&chunk)).map(|()| file)
+        });
+        let form = Spool { chunks, bytes: 0 }.fill(request).await;
+        // If the writer failed, that is why the rest did.
+        Ok(Self { file: writer.await??, form: form? })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::Write;
 
-use planedb_schema::{Events, Field, Kind, Link, LinkKind, NO_EVENT, NO_STEP, StatsTemplate, UNTIMED, floor_ns};
+use planedb_schema::{Events, Field, Kind, Link, LinkKind, NO_EVENT, StatsTemplate, UNTIMED, floor_ns};
 use serde_json::json;
 
 use super::Trace;
@@ -125,7 +125,7 @@ impl<W: Write> Writer<'_, W> {
         ];
         let mut ours = serde_json::Map::from_iter([("id".to_owned(), events.id[row].into())]);
         ours.extend(labels.into_iter().filter_map(|(key, text)| Some((key.to_owned(), texts[text?].into()))));
-        ours.extend((events.step[row] != NO_STEP).then(|| ("step".to_owned(), events.step[row].into())));
+        ours.extend(events.step_of(row).map(|step| ("step".to_owned(), step.into())));
         ours.extend(context.phase.map(|phase| ("phase".to_owned(), phase.as_str().into())));
         let separator = if stats == "{}" { "" } else { "," };
         format!(r#"{}{separator}"planedb":{}}}"#, &stats[..stats.len() - 1], json!(ours))

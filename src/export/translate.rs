@@ -4,7 +4,7 @@
 //! and the attribution, which an XPlane has no place for, and our own reader takes them back.
 
 use planedb_schema::xplane::XValue;
-use planedb_schema::{Events, Field, Kind, NO_STEP};
+use planedb_schema::{Events, Field, Kind};
 
 use super::Trace;
 
@@ -75,7 +75,7 @@ pub(super) fn event(trace: &Trace<'_>, events: &Events, row: usize) -> Stats {
         ("planedb.op", label(context.op)),
         ("planedb.annotation", label(context.annotation)),
         ("planedb.phase", context.phase.map(|phase| word(phase.as_str()))),
-        ("planedb.step", Some(events.step[row]).filter(|&step| step != NO_STEP).map(XValue::Int64)),
+        ("planedb.step", events.step_of(row).map(XValue::Int64)),
     ];
     stats.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }

@@ -71,6 +71,11 @@ pub(crate) fn read(parts: &[Content]) -> Result<Recording, Error> {
     }
 }
 
+/// What a trace whose parts are all blank holds.
+pub(crate) fn nothing() -> Recording {
+    Recording { format: records::NAME, ..Recording::default() }
+}
+
 /// Why a file among others is not taken for a trace, going by its start. `None` if it is one.
 pub(crate) fn reason_to_skip(head: &[u8]) -> Option<String> {
     let has =

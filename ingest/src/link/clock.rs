@@ -26,14 +26,13 @@ pub(super) struct Clock {
 
 /// Finds the trace's start, and makes untimed the events that cannot be placed from there.
 pub(super) fn settle(recording: &mut Recording, start_time_ns: Option<i64>, arrival_ns: i64) -> Clock {
-    let earliest = recording.earliest_ns.map_or(i128::MIN, |ns| ns * 1000);
-    let mut window = earliest..=i128::MAX;
+    let mut window = i128::MIN..=i128::MAX;
     let mut bounds = bounds_within(&recording.batches, &window);
     if bounds.is_some_and(|(start, end)| end - start > REACH_PS) {
         let median = median_start(&recording.batches);
         // Events on both sides of the median can be within reach and still too far apart.
         for reach in [REACH_PS, LONGEST_PS / 2] {
-            window = earliest.max(median - reach)..=median + reach;
+            window = median - reach..=median + reach;
             bounds = bounds_within(&recording.batches, &window);
             if bounds.is_none_or(|(start, end)| end - start <= LONGEST_PS) {
                 break;
@@ -69,7 +68,11 @@ fn fits(window: &RangeInclusive<i128>, (start, end): (i128, i128)) -> bool {
 }
 
 fn spans(batch: &Batch) -> impl Iterator<Item = (i128, i128)> {
-    (0..batch.start.len()).filter_map(|index| span(batch, index))
+    (0..batch.start.len()).filter(|&index| !is_unset(batch, index)).filter_map(|index| span(batch, index))
+}
+
+fn is_unset(batch: &Batch, index: usize) -> bool {
+    batch.zero_is_unset && batch.start[index] == 0
 }
 
 fn bounds_within(batches: &[Batch], window: &RangeInclusive<i128>) -> Option<(i128, i128)> {
@@ -89,7 +92,8 @@ fn has_sound_duration(batch: &Batch, index: usize) -> bool {
 }
 
 fn is_stray(batch: &Batch, index: usize, window: &RangeInclusive<i128>) -> bool {
-    span(batch, index).map_or_else(|| !has_sound_duration(batch, index), |span| !fits(window, span))
+    span(batch, index)
+        .map_or_else(|| !has_sound_duration(batch, index), |span| is_unset(batch, index) || !fits(window, span))
 }
 
 /// Moves the recorded times of events outside the window into their stats.

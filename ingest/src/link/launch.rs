@@ -87,10 +87,19 @@ pub(super) fn attach(recording: &mut Recording, events: &Events, parents: &mut [
     // In a file that merges several processes, the ids that only one of them used show whose each GPU is.
     let mut owners = HashMap::default();
     if calls.iter().any(|call| call.pid != calls[0].pid) {
-        for (calls, work) in groups().filter(|(calls, work)| work.len() == 1 && !calls.is_empty()) {
-            if let Some(&[call, ..]) = of_process(calls, UNKNOWN) {
-                let owner = owners.entry(work[0].plane).or_insert(call.pid);
-                *owner = if *owner == call.pid { call.pid } else { UNKNOWN };
+        for (calls, work) in groups().filter(|(calls, _)| !calls.is_empty()) {
+            match (of_process(calls, UNKNOWN), work) {
+                (Some(&[call, ..]), [work]) => {
+                    let owner = owners.entry(work.plane).or_insert(call.pid);
+                    *owner = if *owner == call.pid { call.pid } else { UNKNOWN };
+                }
+                // Several processes' work on one GPU, as when each sees its own as number 0.
+                (None, _) => {
+                    let mut planes: Vec<_> = work.iter().map(|work| work.plane).collect();
+                    planes.sort_unstable();
+                    owners.extend(planes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| (pair[0], UNKNOWN)));
+                }
+                _ => {}
             }
         }
     }
@@ -135,7 +144,10 @@ fn entries(recording: &Recording, events: &Events, work: bool) -> Vec<Entry> {
     });
     let mut entries = Vec::new();
     for line in recording.tracks.iter().map(|track| &track.line) {
-        let (plane, pid) = (line.plane, recording.planes[line.plane as usize].pid.unwrap_or(UNKNOWN));
+        let (plane, pid) = (line.plane, recording.planes[line.plane as usize].pid);
+        // Hosts that have names and no pids are still different processes, unless they are planes of one XSpace.
+        let stand_in = if work || recording.is_one_process { UNKNOWN } else { UNKNOWN + 1 + i64::from(plane) };
+        let pid = pid.unwrap_or(stand_in);
         entries.extend(rows::of(line).filter_map(|row| {
             let correlation_id =
                 ids[events.shape[row] as usize]?.resolve(events.numbers_of(row)).as_i64().unwrap_or(UNKNOWN);

@@ -16,10 +16,10 @@ use crate::recording::{Recording, StepMark};
 const DISPUTED: i64 = NO_STEP + 1;
 
 pub(super) fn assign(recording: &mut Recording, schedule: &Schedule<'_>, events: &Events) -> Vec<i64> {
-    let mut steps = vec![NO_STEP; events.shape.len()];
     let Some(marks) = Marks::find(recording, schedule, events) else {
-        return steps;
+        return Vec::new();
     };
+    let mut steps = vec![NO_STEP; events.shape.len()];
     for &(row, step) in &marks.rows {
         steps[row as usize] = step;
     }
@@ -144,16 +144,20 @@ fn assign_by_time(
     // An event around a step may start at the same moment, but is no part of it.
     around_steps.into_iter().for_each(|row| open_step[row as usize] = NO_STEP);
 
-    let mut count = 0;
-    schedule.propagate(steps, |row, steps| match steps[row as usize] {
-        NO_STEP => match inherit(schedule, row, steps) {
-            NO_STEP => {
-                count += usize::from(open_step[row as usize] != NO_STEP);
-                open_step[row as usize]
-            }
-            inherited => inherited,
-        },
-        known => known,
+    let (mut count, mut is_linked) = (0, vec![false; steps.len()]);
+    schedule.propagate(steps, |row, steps| {
+        if steps[row as usize] != NO_STEP {
+            return steps[row as usize];
+        }
+        let (open, inherited) = (open_step[row as usize], inherit(schedule, row, steps));
+        // A step that the parent took from the clock does not bind: a thread's outermost frame lasts for many.
+        let from_parent = schedule.parent(row).filter(|&parent| steps[parent as usize] == inherited);
+        is_linked[row as usize] = inherited != NO_STEP && from_parent.is_none_or(|parent| is_linked[parent as usize]);
+        if is_linked[row as usize] || open == NO_STEP || open == inherited {
+            return inherited;
+        }
+        count += 1;
+        open
     });
     count
 }

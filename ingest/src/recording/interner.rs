@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use planedb_schema::{TextId, Texts};
 
 /// Gives equal strings equal ids. The default [`TextId`] is the empty string.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Interner(IndexSet<Arc<str>, foldhash::fast::RandomState>);
 
 impl Default for Interner {

@@ -18,8 +18,9 @@ pub(crate) struct Recording {
     pub rank: Option<i64>,
     /// Whether times count from the epoch.
     pub has_wall_clock: bool,
-    /// A time before this stands for one that was never set.
-    pub earliest_ns: Option<i128>,
+    /// Whether the planes that name no process are all of one.
+    pub is_one_process: bool,
+
     pub texts: Interner,
     pub planes: Vec<Plane>,
     /// Sorted by plane.
@@ -76,6 +77,8 @@ pub(crate) struct Batch {
     pub origin_ns: i128,
     /// The unit of `start` and `dur`.
     pub unit_ps: i64,
+    /// Whether a `start` of 0 stands for one that was never set.
+    pub zero_is_unset: bool,
     /// May be [`UNTIMED`](planedb_schema::UNTIMED).
     pub start: Vec<i64>,
     pub dur: Vec<i64>,

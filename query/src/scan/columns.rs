@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use planedb_schema::tables::EventColumn;
 use planedb_schema::{
-    Context, Field, Kind, Line, NO_EVENT, NO_STEP, Phase, Shape, Source, StatsTemplate, Summary, TextId, Texts,
-    UNTIMED, Value, floor_ns,
+    Context, Field, Kind, Line, NO_EVENT, Phase, Shape, Source, StatsTemplate, Summary, TextId, Texts, UNTIMED, Value,
+    floor_ns,
 };
 use planedb_storage::{Block, EventParts, ShapeHead, TextTier, TraceReader};
 
@@ -161,7 +161,7 @@ impl Columns {
             C::Scope => label(TextTier::Names, |context| context.scope)?,
             C::Op => label(TextTier::Names, |context| context.op)?,
             C::Annotation => label(TextTier::Names, |context| context.annotation)?,
-            C::Step => optional_integers(rows.map(|row| Some(events.step[row]).filter(|&step| step != NO_STEP))),
+            C::Step => optional_integers(rows.map(|row| events.step_of(row))),
             C::Phase => {
                 gather(contexts()?.map(|it| Some(it.phase? as u32)), |phase| Phase::ALL[phase as usize].as_str())?
             }

@@ -105,9 +105,7 @@ pub(super) fn write(trace: &LinkedTrace, slots: &VaryingSlots, tick_ps: i64) -> 
             int32(&events.depth),
             int32(&events.shape),
             int32(&events.context),
-            AnyColumn::Int64(Column::optional(
-                events.step[rows.clone()].iter().map(|&it| (it != NO_STEP).then_some(it)),
-            )),
+            AnyColumn::Int64(Column::optional(rows.clone().map(|row| events.step_of(row)))),
             AnyColumn::Int64(Column::optional(events.start_ps[rows.clone()].iter().map(start))),
             AnyColumn::Int64(Column::required(events.dur_ps[rows.clone()].iter().map(|&dur| in_ticks(dur, tick_ps)))),
             AnyColumn::Int64(Column::required(rows.clone().map(self_ns))),

@@ -2,9 +2,12 @@
 //! format but XPlane. Times here are nanoseconds.
 
 mod meaning;
+mod merge;
 mod places;
 mod ranges;
 mod sketch;
+
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use planedb_schema::{Stat, TextId, UNTIMED, Value};
@@ -18,6 +21,8 @@ use crate::recording::{Batch, Hints, Recording};
 
 /// The year 2000. A clock that reads less counts from something else, such as the machine's start.
 const WALL_CLOCK_FROM_NS: i128 = 946_684_800_000_000_000;
+/// An hour.
+const UNSET_GAP_NS: i128 = 3_600_000_000_000;
 /// Long batches would be copied as they grow, and leave one core to gather them.
 const EVENTS_IN_A_BATCH: usize = 1 << 17;
 
@@ -87,9 +92,9 @@ impl Assembler {
     #[inline]
     pub(super) fn push(&mut self, line: u32, shape: u32, numbers: &[i64], start_ns: Option<i128>, dur_ns: i64) {
         let Ok(start) = start_ns.map_or(Ok(UNTIMED), i64::try_from) else {
-            let (start, dur, shape, numbers) = (vec![0], vec![dur_ns], vec![shape], numbers.to_vec());
+            let (start, dur, shape, numbers) = (vec![i64::MAX], vec![dur_ns], vec![shape], numbers.to_vec());
             self.unsealed.push(Batch {
-                origin_ns: start_ns.unwrap_or(0),
+                origin_ns: start_ns.unwrap_or(0) - i128::from(i64::MAX),
                 start,
                 dur,
                 shape,
@@ -135,10 +140,11 @@ impl Assembler {
         std::mem::take(&mut self.ranges).pair_up(&others, &mut self);
         self.seal(0);
         self.recording.batches.extend(others);
+        mark_unset_times(&mut self.recording.batches);
 
         let Self { mut recording, places, metadata, .. } = self;
         let vote = |batch: &Batch| {
-            let timed = batch.start.iter().filter(|&&start| start != UNTIMED);
+            let timed = batch.start.iter().filter(|&&start| start != UNTIMED && (start != 0 || !batch.zero_is_unset));
             timed
                 .map(|&start| if batch.origin_ns + i128::from(start) >= WALL_CLOCK_FROM_NS { 1 } else { -1 })
                 .sum::<i64>()
@@ -147,6 +153,23 @@ impl Assembler {
         recording.format = format;
         places.lay_out(&mut recording, metadata);
         recording
+    }
+}
+
+/// CUPTI and Kineto write 0 for a time that was never set. It is a real one only if others are near it.
+fn mark_unset_times(batches: &mut [Batch]) {
+    let zeros: BTreeSet<_> =
+        batches.iter().filter(|batch| batch.start.contains(&0)).map(|batch| batch.origin_ns).collect();
+    let others = batches.iter().flat_map(|batch| {
+        batch
+            .start
+            .iter()
+            .filter(|&&start| start != 0 && start != UNTIMED)
+            .map(|&start| batch.origin_ns + i128::from(start))
+    });
+    let is_near_a_zero = |ns: i128| zeros.range(ns - UNSET_GAP_NS..ns + UNSET_GAP_NS).next().is_some();
+    if !zeros.is_empty() && others.clone().next().is_some() && !others.clone().any(is_near_a_zero) {
+        batches.iter_mut().for_each(|batch| batch.zero_is_unset = true);
     }
 }
 

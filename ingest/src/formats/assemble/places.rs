@@ -80,6 +80,11 @@ impl Places {
         self.line_names.insert((PlaneKey::Process(Id::Number(pid)), LineKey::Thread(Id::Number(tid))), name);
     }
 
+    /// Gives the number here of each line of `other`.
+    pub(super) fn adopt_lines(&mut self, other: Self) -> Vec<u32> {
+        other.lines.into_iter().map(|(plane, line)| self.line(plane, line)).collect()
+    }
+
     /// The process and number of each device that has a line.
     pub(in crate::formats) fn devices(&self) -> BTreeSet<(Option<i64>, i64)> {
         let device = |(plane, _): &(PlaneKey, _)| {

@@ -35,6 +35,14 @@ impl Ranges {
         self.edges.push(Edge { key, ns, line, shape, numbers: first..self.numbers.len() });
     }
 
+    /// Adds the edges of `other`, whose lines and shapes have these numbers here.
+    pub(super) fn absorb(&mut self, other: Self, lines: &[u32], shapes: &[u32]) {
+        for Edge { key, ns, line, shape, numbers } in other.edges {
+            let (line, shape) = (line.map(|line| lines[line as usize]), shape.map(|shape| shapes[shape as usize]));
+            self.add(key, ns, line, shape, &other.numbers[numbers]);
+        }
+    }
+
     pub(super) fn seal(&mut self, origin_ns: i128) {
         self.edges[self.sealed..].iter_mut().for_each(|edge| edge.ns += origin_ns);
         self.sealed = self.edges.len();

@@ -1,17 +1,38 @@
 //! One event on its way in.
 
+use std::hash::{Hash, Hasher};
+
 use planedb_schema::{Field, NumberType, Shape, Stat, TextId, Value};
 
 use super::Role;
 use crate::recording::Attribution;
 
 /// All that decides an event's shape and hints.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(in crate::formats) struct Key {
     pub role: Role,
     /// Attribution that the source states outright.
     pub own: Attribution,
     pub shape: Shape,
+}
+
+/// Every event is hashed, and one step for each stat is several times faster than the derived hash.
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let bits = |value| match value {
+            Value::Int(value) => value.cast_unsigned(),
+            Value::Uint(bits) | Value::Float(bits) => bits,
+            Value::Text(TextId(index)) | Value::Json(TextId(index)) | Value::Bytes(index) => index.into(),
+            Value::Slot(_, number_type) => number_type as u64,
+            Value::Null => 0,
+        };
+        state.write_u32(self.shape.name.0);
+        self.shape.stats.iter().for_each(|stat| state.write_u64(bits(stat.value) ^ u64::from(stat.key.0) << 32));
+        self.shape.fields.iter().for_each(|&(_, value)| state.write_u64(bits(value)));
+        if self.own != Attribution::default() {
+            self.own.hash(state);
+        }
+    }
 }
 
 /// An event without its place and times. One sketch serves for many events, so that none allocates.

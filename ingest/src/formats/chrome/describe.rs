@@ -1,11 +1,12 @@
 //! Works out what a group of events means, from one example.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use indexmap::IndexSet;
 use planedb_schema::{Field, Kind, LinkKind, Stat, Value};
 
-use super::event::{self, Part};
+use super::event::{self, Member, Part};
 use super::example::{Example, add_stats, value};
 use super::flows::{FlowEnd, Stage};
 use super::number;
@@ -27,10 +28,10 @@ pub(super) enum Action {
         line: u32,
         shape: u32,
     },
-    /// The shape of each series of a counter, and the slot of its value.
+    /// The shape of each series of a counter, and the slot of its value if it has one.
     Samples {
         line: u32,
-        series: Vec<(u32, usize)>,
+        series: Vec<(u32, Range<usize>)>,
     },
     /// A span with an exact time from the trace's first event.
     Paddle {
@@ -179,9 +180,23 @@ impl Describer {
             "C" => assembler.places.line(PlaneKey::Process(pid.clone()), LineKey::Other("Counters")),
             _ => assembler.places.line(PlaneKey::Process(pid.clone()), LineKey::Thread(tid.clone())),
         };
-        let stack = if is_async { Stack::Async(self.scope(&category, None)) } else { Stack::Thread(line) };
+        let stack = match &*phase {
+            // An end need not repeat the category that put its beginning on a stream.
+            "B" | "E" => {
+                Stack::Thread(assembler.places.line(PlaneKey::Process(pid.clone()), LineKey::Thread(tid.clone())))
+            }
+            _ if is_async => {
+                Stack::Async(self.scope(&category, example.text("id2", false).contains("local").then(|| pid.clone())))
+            }
+            _ => Stack::Thread(line),
+        };
         match &*phase {
-            "C" if self.sketch.key.shape.slots > 0 => return samples(&name, line, &self.sketch, assembler),
+            "C" => {
+                let series = samples(example, &name, &self.sketch, assembler);
+                if !series.is_empty() {
+                    return Action::Samples { line, series };
+                }
+            }
             "E" | "e" | "F" => {
                 let has_more = example.0.iter().any(|member| member.in_args || matches!(member.part, Part::Number(_)));
                 return Action::Close { more: has_more.then(|| assembler.shape(&self.sketch)), stack };
@@ -245,24 +260,28 @@ fn stream_line(example: &Example<'_>, pid: &Id, tid: &Id, assembler: &mut Assemb
     assembler.places.stream(None, device.unwrap_or(0), stream)
 }
 
-/// A counter event holds one sample of each series in its args.
-fn samples(name: &str, line: u32, sketch: &Sketch, assembler: &mut Assembler) -> Action {
-    let stats = &sketch.key.shape.stats;
-    let series = stats.iter().filter_map(|stat| match stat.value {
-        Value::Slot(slot, number_type) => Some((stat.key, slot as usize, number_type)),
-        _ => None,
+/// A counter event holds one sample of each series: each of its args that is a number, quoted or not.
+fn samples(example: &Example<'_>, name: &str, whole: &Sketch, assembler: &mut Assembler) -> Vec<(u32, Range<usize>)> {
+    let mut next_slot = 0;
+    let series = example.0.iter().filter_map(|member| {
+        let slots = next_slot..next_slot + usize::from(matches!(member.part, Part::Number(_)));
+        next_slot = slots.end;
+        Some((member, number::parse(number::unquote(member.text)).filter(|_| member.in_args)?, slots))
     });
-    let series = series.map(|(key, slot, number_type)| {
-        let label = match &assembler.recording.texts[key] {
-            series if series.is_empty() || sketch.key.shape.slots == 1 => name.to_owned(),
-            series => format!("{name} {series}"),
-        };
+    let series: Vec<_> = series.collect();
+    let sample = |(member, number, slots): &(&Member<'_>, Value, Range<usize>)| {
+        let key = member.name();
+        let label = if key.is_empty() || series.len() == 1 { name.to_owned() } else { format!("{name} {key}") };
         let mut sample = Sketch::default();
         sample.begin(Role::Counter, assembler.text(&label));
-        sample.stat(key, number_type.value(0));
-        sample.key.shape.fields.push((Field::Value, Value::Slot(0, number_type)));
-        sample.key.shape.stats.extend(stats.iter().filter(|stat| !matches!(stat.value, Value::Slot(..))));
-        (assembler.shape(&sample), slot)
-    });
-    Action::Samples { line, series: series.collect() }
+        let add = if slots.is_empty() { Sketch::constant } else { Sketch::stat };
+        add(&mut sample, assembler.text(&key), *number);
+        let shape = &mut sample.key.shape;
+        shape.fields.push((Field::Value, shape.stats[0].value));
+        shape
+            .stats
+            .extend(whole.key.shape.stats.iter().filter(|stat| matches!(stat.value, Value::Text(_) | Value::Json(_))));
+        (assembler.shape(&sample), slots.clone())
+    };
+    series.iter().map(sample).collect()
 }

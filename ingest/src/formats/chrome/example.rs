@@ -34,6 +34,13 @@ impl<'a> Example<'a> {
     }
 }
 
+impl Member<'_> {
+    /// The key, with its escapes undone.
+    pub(super) fn name(&self) -> String {
+        decode(&[b"\"", self.key, b"\""].concat()).into_owned()
+    }
+}
+
 fn integer(json: &[u8]) -> Option<i64> {
     number::parse(number::unquote(json))?.as_i64()
 }
@@ -66,7 +73,7 @@ pub(super) fn add_stats(example: &Example<'_>, is_paddle: bool, sketch: &mut Ske
         if !is_kept {
             continue;
         }
-        let key = assembler.text(&decode(&[b"\"", member.key, b"\""].concat()));
+        let key = assembler.text(&member.name());
         match member.part {
             Part::Number(number) => sketch.stat(key, number),
             _ => sketch.constant(key, value(member, assembler)),

@@ -32,8 +32,6 @@ use crate::recording::Recording;
 const VIEWER_SPAN_LIMIT: usize = 1_000_000;
 /// The groups' text is forgotten beyond this, since a file in which every event differs gains nothing by it.
 const MAX_GROUP_BYTES: usize = 64 << 20;
-/// Kineto writes 0 for a time that was never set. No real event is this far ahead of all others.
-const UNSET_GAP_NS: i128 = 60_000_000_000;
 
 #[derive(Default)]
 struct Reader {
@@ -47,7 +45,6 @@ struct Reader {
     spans: usize,
     records: usize,
     repairs: usize,
-    first_positive_ns: Option<i128>,
 }
 
 pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
@@ -59,9 +56,6 @@ pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
         reader.flows.seal(base_ns.unwrap_or(0));
         let recording = &mut reader.assembler.recording;
         recording.has_wall_clock |= base_ns.is_some_and(|base| base > 0);
-        if let (Some(base_ns), Some(UNSET_GAP_NS..), 1) = (base_ns, reader.first_positive_ns, parts.len()) {
-            recording.earliest_ns = Some(base_ns + 1);
-        }
     }
 
     let Reader { mut assembler, describer, flows, spans, repairs, .. } = reader;
@@ -105,9 +99,6 @@ impl Reader {
     #[inline]
     fn apply(&mut self, action: usize, times: event::Times, numbers: &[i64]) {
         let (assembler, event::Times { ts_ns, dur_ns, id }) = (&mut self.assembler, times);
-        if let Some(ns @ 1..) = ts_ns {
-            self.first_positive_ns = Some(self.first_positive_ns.map_or(ns, |first| first.min(ns)));
-        }
         match (&self.actions[action], ts_ns) {
             (Action::Ignore, _) => {}
             (&Action::Span { line, shape, is_complete }, _) => {
@@ -117,7 +108,9 @@ impl Reader {
             }
             (&Action::Bookkeeping { line, shape }, _) => assembler.push(line, shape, numbers, None, dur_ns.max(0)),
             (Action::Samples { line, series }, _) => {
-                series.iter().for_each(|&(shape, slot)| assembler.push(*line, shape, &numbers[slot..=slot], ts_ns, 0));
+                series
+                    .iter()
+                    .for_each(|(shape, slots)| assembler.push(*line, *shape, &numbers[slots.clone()], ts_ns, 0));
             }
             (&Action::Paddle { line, shape, offset_ns }, _) => {
                 self.describer.paddle.hold(line, shape, numbers, ts_ns.unwrap_or(0), offset_ns, dur_ns);
@@ -146,5 +139,8 @@ pub(super) fn may_be_json(head: &[u8]) -> bool {
 /// Whether the start of some JSON shows it to be a trace.
 pub(super) fn is_surely_a_trace(head: &[u8]) -> bool {
     let has = |key: &str| memchr::memmem::find(head, key.as_bytes()).is_some();
-    has("\"traceEvents\"") || has("\"deviceProperties\"") || (has("\"ph\"") && has("\"pid\""))
+    has("\"traceEvents\"")
+        || has("\"deviceProperties\"")
+        || has("\"schemaVersion\"") && has("\"distributedInfo\"")
+        || has("\"ph\"") && (has("\"pid\"") || has("\"ts\""))
 }

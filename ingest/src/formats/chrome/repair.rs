@@ -8,6 +8,8 @@ use super::scan::{self, Cursor};
 const MAX_DEPTH: usize = 64;
 /// A repair looks no further than this for its value's end.
 const MAX_BYTES: usize = 16 << 20;
+/// How far past a possible end of a string a better one is looked for.
+const MAX_LOOKAHEAD: usize = 4096;
 /// The members of an event. After a string with bare quotes, only these show that it has ended.
 const EVENT_KEYS: [&[u8]; 9] = [b"pid", b"tid", b"ts", b"dur", b"cat", b"ph", b"args", b"name", b"id"];
 
@@ -119,26 +121,44 @@ impl Repairer<'_> {
         Ok(())
     }
 
+    /// A quote ends a string if JSON can go on from there. Once there has been a bare quote, the text may
+    /// itself be JSON, so the first such quote outside its own brackets is preferred.
     fn string(&mut self, within: Within) -> Result<()> {
         let (text, start) = (self.cursor.text, self.cursor.at + 1);
         let mut has_bare_quotes = false;
         // Once a backslash is seen to escape nothing, as in a Windows path, none does.
         let mut has_escapes = true;
-        let mut at = start;
-        loop {
-            at += memchr::memchr2(b'"', b'\\', text.get(at..).ok_or(Unreadable::Cut)?).ok_or(Unreadable::Cut)?;
-            if text[at] == b'\\' {
-                has_escapes &= text.get(at + 1).is_some_and(|next| b"\"\\/bfnrtu".contains(next));
-                at += if has_escapes { 2 } else { 1 };
-            } else if ends_a_string(Cursor::new(text, at + 1), within, has_bare_quotes) {
-                self.cursor.at = at + 1;
-                self.push_string(&text[start..at]);
-                return Ok(());
-            } else {
-                has_bare_quotes = true;
-                at += 1;
+        let (mut at, mut depth, mut first_candidate) = (start, 0_usize, None);
+        let end = loop {
+            match (text.get(at), first_candidate) {
+                (None, None) => return Err(Unreadable::Cut),
+                // The brackets never close, or do so only beyond this value.
+                (None | Some(b'\n'), Some(first)) => break first,
+                (Some(b'}' | b']'), Some(first)) if depth == 0 || (depth == 1 && ends_an_event(text, at)) => {
+                    break first;
+                }
+                (_, Some(first)) if at - first > MAX_LOOKAHEAD => break first,
+                (Some(b'{' | b'['), _) => depth += 1,
+                (Some(b'}' | b']'), _) => depth = depth.saturating_sub(1),
+                (Some(b'\\'), _) => {
+                    has_escapes &= text.get(at + 1).is_some_and(|next| b"\"\\/bfnrtu".contains(next));
+                    at += usize::from(has_escapes);
+                }
+                (Some(b'"'), _) => {
+                    let may_end = ends_a_string(Cursor::new(text, at + 1), within, has_bare_quotes);
+                    if may_end && (depth == 0 || !has_bare_quotes) {
+                        break at;
+                    }
+                    first_candidate = first_candidate.or(may_end.then_some(at));
+                    has_bare_quotes = true;
+                }
+                _ => {}
             }
-        }
+            at += 1;
+        };
+        self.cursor.at = end + 1;
+        self.push_string(&text[start..end]);
+        Ok(())
     }
 
     /// Content that is not valid as it stands was never escaped, so all of it is taken literally.
@@ -176,5 +196,16 @@ fn ends_a_string(mut after: Cursor<'_>, within: Within, has_bare_quotes: bool) -
         (Within::Array, _) => !has_bare_quotes || ends_line || next == b'"',
         (Within::Object, _) => after.key().is_some(),
         (Within::Event, _) => after.key().is_some_and(|key| !has_bare_quotes || ends_line || EVENT_KEYS.contains(&key)),
+    }
+}
+
+/// Whether a bracket is followed by another event or by the end of the text, and not by more of a string.
+fn ends_an_event(text: &[u8], at: usize) -> bool {
+    let mut after = Cursor::new(text, at + 1);
+    let has_comma = after.eat(b',');
+    match after.peek() {
+        Some(b'{') => has_comma && after.eat(b'{') && after.key().is_some_and(|key| EVENT_KEYS.contains(&key)),
+        Some(b']') => after.eat(b']') && after.peek().is_none_or(|next| b",}".contains(&next)),
+        next => next.is_none(),
     }
 }

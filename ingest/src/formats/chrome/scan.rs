@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
     fn skip_string(&mut self) -> Option<()> {
         self.at += 1;
         loop {
-            self.at += memchr::memchr3(b'"', b'\\', b'\n', self.text.get(self.at..)?)? + 1;
+            self.at += find_special(self.text.get(self.at..)?)? + 1;
             match self.text[self.at - 1] {
                 b'"' => return Some(()),
                 b'\\' => self.at += 1,
@@ -78,6 +78,8 @@ impl<'a> Cursor<'a> {
             match *self.text.get(self.at)? {
                 b'"' => {
                     self.skip_string()?;
+                    // Anything else means a stray quote, after which the search would run on and on.
+                    matches!(self.peek()?, b',' | b':' | b']' | b'}').then_some(())?;
                     continue;
                 }
                 b'[' | b'{' => depth += 1,
@@ -110,4 +112,22 @@ impl<'a> Cursor<'a> {
 
 pub(super) fn is_valid(json: &[u8]) -> bool {
     str::from_utf8(json).is_ok_and(|json| serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok())
+}
+
+/// The first quote, backslash or line feed. Most strings are so short that calling a vectorised search
+/// costs more than the search, so the first 24 bytes are tested here, eight at a time.
+#[inline(always)]
+fn find_special(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let mut passed = 0;
+    for &word in text.as_chunks::<8>().0.iter().take(3) {
+        let zero_at = |byte: u8| u64::from_le_bytes(word) ^ (ONES * u64::from(byte));
+        let marks =
+            [b'"', b'\\', b'\n'].map(zero_at).into_iter().fold(0, |marks, it| marks | it.wrapping_sub(ONES) & !it);
+        if marks & ONES << 7 != 0 {
+            return Some(passed + (marks & ONES << 7).trailing_zeros() as usize / 8);
+        }
+        passed += 8;
+    }
+    Some(passed + memchr::memchr3(b'"', b'\\', b'\n', &text[passed..])?)
 }

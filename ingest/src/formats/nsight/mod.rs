@@ -6,6 +6,7 @@
 mod database;
 mod events;
 mod metadata;
+mod rows;
 
 use foldhash::HashMap;
 use planedb_schema::TextId;

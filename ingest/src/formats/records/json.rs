@@ -1,5 +1,6 @@
 //! JSON Lines to records.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
@@ -21,12 +22,16 @@ pub(in crate::formats) fn is_json_lines(head: &[u8]) -> bool {
     let text = without_byte_order_mark(head).trim_ascii_start();
     let line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let has = |key: &str| memchr::memmem::find(line, key.as_bytes()).is_some();
-    text.starts_with(b"{") && has("\"type\"") && !has("\"traceEvents\"") && !has("\"schemaVersion\"")
+    let resembles_a_trace = has("\"traceEvents\"") || has("\"schemaVersion\"");
+    text.starts_with(b"{") && has("\"type\"") && (!resembles_a_trace || begins_with_a_record(line))
 }
 
 /// Whether the first line is surely one of ours, and not of some other log that has a `type`.
 pub(in crate::formats) fn begins_with_a_record(head: &[u8]) -> bool {
-    let first = serde_json::Deserializer::from_slice(without_byte_order_mark(head)).into_iter::<Members<'_>>().next();
+    let line = quote_non_finite(
+        without_byte_order_mark(head).trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default(),
+    );
+    let first = serde_json::Deserializer::from_slice(&line).into_iter::<Members<'_>>().next();
     first.is_some_and(|members| members.is_ok_and(|members| record_type(&members).is_ok()))
 }
 
@@ -41,7 +46,10 @@ pub(super) fn for_each_record(
         // Each file that `cat` joined may begin with a byte order mark.
         let json = without_byte_order_mark(line).trim_ascii_end();
         let mut read = || {
-            let members: Members<'_> = serde_json::from_slice(json).map_err(|error| {
+            let quoted = OnceCell::new();
+            let members = serde_json::from_slice::<Members<'_>>(json)
+                .or_else(|_| serde_json::from_slice(quoted.get_or_init(|| quote_non_finite(json))));
+            let members = members.map_err(|error| {
                 let cause = error.to_string();
                 format!("expected one JSON object ({})", cause.replace(" at line 1 column ", " at column "))
             })?;
@@ -59,6 +67,20 @@ pub(super) fn for_each_record(
     );
     warnings.add("unknown_keys", unknown_keys.len(), message);
     Ok(())
+}
+
+/// Python writes `NaN`, `Infinity` and `-Infinity` bare, although JSON has no such numbers.
+fn quote_non_finite(mut json: &[u8]) -> Vec<u8> {
+    let (mut quoted, mut in_string) = (Vec::new(), false);
+    while let Some(&first) = json.first() {
+        let word =
+            [&b"NaN"[..], b"Infinity", b"-Infinity"].into_iter().find(|word| !in_string && json.starts_with(word));
+        let length = word.map_or(if first == b'\\' { json.len().min(2) } else { 1 }, <[u8]>::len);
+        let quote = word.map(|_| b'"');
+        quoted.extend(quote.iter().chain(json.split_off(..length).unwrap_or_default()).chain(&quote));
+        in_string ^= first == b'"';
+    }
+    quoted
 }
 
 fn record_type(members: &Members<'_>) -> Result<i32, Problem> {

@@ -38,7 +38,7 @@ pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
     if spaces.iter().any(|space| space.planes.is_empty() && space.errors.is_empty() && space.warnings.is_empty()) {
         return Err(super::foreign::not_a_trace("a protobuf with no planes in it"));
     }
-    let mut recording = Recording { format: NAME, ..Recording::default() };
+    let mut recording = Recording { format: NAME, is_one_process: true, ..Recording::default() };
     read_messages(&spaces, &mut recording);
     let layout = lay_out(&spaces, &mut recording).map_err(malformed)?;
     read_events(&layout, parts, &mut recording).map_err(malformed)?;
