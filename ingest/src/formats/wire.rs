@@ -123,6 +123,10 @@ impl<'a> Fields<'a> {
             self.rest = rest;
             return Ok(u64::from(*first));
         }
+        if let Some((value, length)) = self.rest.first_chunk().and_then(|&word| short_varint(word)) {
+            self.rest = &self.rest[length..];
+            return Ok(value);
+        }
         let mut value = 0;
         for (index, &byte) in self.rest.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);
@@ -161,6 +165,19 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// A varint that ends within these bytes, and its length. Times vary in length, so a loop over their
+/// bytes would mispredict its end for most events.
+#[inline(always)]
+fn short_varint(bytes: [u8; 8]) -> Option<(u64, usize)> {
+    let word = u64::from_le_bytes(bytes);
+    let last_bytes = std::num::NonZero::new(!word & 0x8080_8080_8080_8080)?;
+    let own = word & (last_bytes.get() ^ (last_bytes.get() - 1));
+    // Closes the gaps between the groups of 7 bits: first in pairs, then in fours, then all.
+    let pairs = own & 0x007f_007f_007f_007f | (own & 0x7f00_7f00_7f00_7f00) >> 1;
+    let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    Some((fours & 0x0fff_ffff | (fours & 0x0fff_ffff_0000_0000) >> 4, last_bytes.trailing_zeros() as usize / 8 + 1))
+}
+
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<Field<'a>>;
 
@@ -177,5 +194,21 @@ impl<'a> Iterator for Fields<'a> {
                 Err(Malformed { address, problem })
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn varints_of_every_length_read_alike_with_and_without_bytes_after_them() {
+        for value in (0..64).flat_map(|bit| [1 << bit, (1 << bit) - 1, 0xa5a5_a5a5_a5a5_a5a5_u64 >> bit]) {
+            for padding in [0, 9] {
+                let mut bytes = Vec::new();
+                prost::encoding::encode_varint(value, &mut bytes);
+                bytes.extend(vec![0xff; padding]);
+                let mut fields = super::Fields::new(&bytes);
+                assert_eq!((fields.varint().unwrap(), fields.rest().len()), (value, padding));
+            }
+        }
     }
 }

@@ -26,6 +26,29 @@ pub(super) struct Clock {
 
 /// Finds the trace's start, and makes untimed the events that cannot be placed from there.
 pub(super) fn settle(recording: &mut Recording, start_time_ns: Option<i64>, arrival_ns: i64) -> Clock {
+    let plain: Option<Vec<_>> = recording.batches.par_iter().map(plain_bounds).collect();
+    let plain = plain.and_then(|all| all.into_iter().reduce(union)).filter(|(start, end)| end - start <= REACH_PS);
+    let bounds = plain.or_else(|| bounds_without_strays(recording));
+    place(recording, bounds, start_time_ns, arrival_ns)
+}
+
+/// The bounds of a batch in which every event has a start and a sound duration, as nearly all do.
+fn plain_bounds(batch: &Batch) -> Option<(i128, i128)> {
+    let (mut first, mut last, mut shortest) = (i64::MAX, i64::MIN, 0);
+    for (&start, &dur) in batch.start.iter().zip(&batch.dur) {
+        (first, last, shortest) = (first.min(start), last.max(start.saturating_add(dur)), shortest.min(dur));
+    }
+    let ps = |time| batch.origin_ns * 1000 + i128::from(time) * i128::from(batch.unit_ps);
+    let is_plain = !batch.zero_is_unset && first != UNTIMED && first <= last && last != i64::MAX && shortest == 0;
+    is_plain.then(|| (ps(first), ps(last)))
+}
+
+fn union(a: (i128, i128), b: (i128, i128)) -> (i128, i128) {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+/// Makes the strays untimed, and gives the bounds of the rest.
+fn bounds_without_strays(recording: &mut Recording) -> Option<(i128, i128)> {
     let mut window = i128::MIN..=i128::MAX;
     let mut bounds = bounds_within(&recording.batches, &window);
     if bounds.is_some_and(|(start, end)| end - start > REACH_PS) {
@@ -40,7 +63,15 @@ pub(super) fn settle(recording: &mut Recording, start_time_ns: Option<i64>, arri
         }
     }
     untime_strays(recording, &window);
+    bounds
+}
 
+fn place(
+    recording: &mut Recording,
+    bounds: Option<(i128, i128)>,
+    start_time_ns: Option<i64>,
+    arrival_ns: i64,
+) -> Clock {
     let origin_ns = bounds.map_or(0, |(start, _)| start.div_euclid(1000));
     // The trace's end must be a valid timestamp too.
     let latest_start_ns = i64::MAX - (LONGEST_PS / 1000) as i64 - 1;
@@ -76,7 +107,6 @@ fn is_unset(batch: &Batch, index: usize) -> bool {
 }
 
 fn bounds_within(batches: &[Batch], window: &RangeInclusive<i128>) -> Option<(i128, i128)> {
-    let union = |a: (i128, i128), b: (i128, i128)| (a.0.min(b.0), a.1.max(b.1));
     let of_batch = |batch| spans(batch).filter(|&span| fits(window, span)).reduce(union);
     batches.par_iter().filter_map(of_batch).reduce_with(union)
 }

@@ -34,6 +34,25 @@ const CONSUMED: [&str; 18] = [
     "blockY",
     "blockZ",
 ];
+/// The columns that take few values. They stay in the shape, and cost each event nothing.
+const STEADY: [&str; 16] = [
+    "cacheConfig",
+    "contextId",
+    "copyKind",
+    "domainId",
+    "dstKind",
+    "dynamicSharedMemory",
+    "eventClass",
+    "eventType",
+    "greenContextId",
+    "launchType",
+    "localMemoryPerThread",
+    "nestingLevel",
+    "registersPerThread",
+    "sharedMemoryLimitConfig",
+    "srcKind",
+    "staticSharedMemory",
+];
 /// The columns that hold ids of strings.
 const STRINGS: [&str; 3] = ["shortName", "mangledName", "jsonTextId"];
 
@@ -51,8 +70,26 @@ pub(super) struct Columns {
     fields: Vec<(Field, usize)>,
     sizes: [Option<usize>; 6],
     shared: [Option<usize>; 2],
-    /// Each other column, its key, and whether it holds the id of a string.
-    stats: Vec<(usize, TextId, bool)>,
+    /// Each other column, its key, and what its integers are.
+    stats: Vec<(usize, TextId, Integers)>,
+}
+
+#[derive(Clone, Copy)]
+enum Integers {
+    Strings,
+    Steady,
+    /// In a slot, but for 0, which is what most of them are.
+    Varying,
+}
+
+impl Integers {
+    fn of(column: &str) -> Self {
+        match column {
+            _ if STRINGS.contains(&column) => Self::Strings,
+            _ if STEADY.contains(&column) => Self::Steady,
+            _ => Self::Varying,
+        }
+    }
 }
 
 impl Columns {
@@ -73,9 +110,7 @@ impl Columns {
             fields: fields.into_iter().filter_map(|(field, name)| Some((field, table.column(name)?))).collect(),
             sizes: ["gridX", "gridY", "gridZ", "blockX", "blockY", "blockZ"].map(|name| table.column(name)),
             shared: ["staticSharedMemory", "dynamicSharedMemory"].map(|name| table.column(name)),
-            stats: stats
-                .map(|(column, name)| (column, assembler.text(name), STRINGS.contains(&name.as_str())))
-                .collect(),
+            stats: stats.map(|(column, name)| (column, assembler.text(name), Integers::of(name))).collect(),
         }
     }
 }
@@ -178,14 +213,17 @@ impl<'a> Rows<'a> {
     #[inline]
     fn add_values(&mut self, row: Row<'_>, pid: i64) {
         let (columns, sketch, assembler) = (&self.plan.columns, &mut self.sketch, &mut *self.assembler);
-        for &(column, key, is_string) in &columns.stats {
-            match row.get(Some(column)) {
-                ValueRef::Null => {}
-                ValueRef::Integer(id) if is_string => {
-                    sketch.stat(key, self.plan.strings.get(&id).map_or(Value::Int(id), |&it| Value::Text(it)))
+        for &(column, key, integers) in &columns.stats {
+            match (row.get(Some(column)), integers) {
+                (ValueRef::Null, _) => {}
+                (ValueRef::Integer(id), Integers::Strings) => {
+                    sketch.stat(key, self.plan.strings.get(&id).map_or(Value::Int(id), |&text| Value::Text(text)));
                 }
-                ValueRef::Integer(value) => sketch.stat(key, Value::Int(value)),
-                other => sketch.stat(key, metadata::value(other, &mut assembler.recording)),
+                (ValueRef::Integer(value @ 0), _) | (ValueRef::Integer(value), Integers::Steady) => {
+                    sketch.constant(key, Value::Int(value))
+                }
+                (ValueRef::Integer(value), _) => sketch.stat(key, Value::Int(value)),
+                (other, _) => sketch.stat(key, metadata::value(other, &mut assembler.recording)),
             }
         }
         for &(field, column) in &columns.fields {

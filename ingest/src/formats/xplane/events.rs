@@ -12,6 +12,8 @@ use super::metadata::Metadata;
 use crate::formats::wire::{Fields, Result};
 use crate::recording::Batch;
 
+const PLAIN_IDS: usize = 1 << 14;
+
 /// A run's events, with `batch.shape` indexing `groups`.
 pub(super) struct Decoded {
     pub batch: Batch,
@@ -98,8 +100,11 @@ impl<'a> RawStat<'a> {
     }
 }
 
-pub(super) fn decode(run: &[u8], plane: &Metadata) -> Result<Decoded> {
-    let mut batch = Batch::default();
+pub(super) fn decode(run: &[u8], events: usize, plane: &Metadata) -> Result<Decoded> {
+    let (start, dur, shape) = (Vec::with_capacity(events), Vec::with_capacity(events), Vec::with_capacity(events));
+    let mut batch = Batch { start, dur, shape, ..Batch::default() };
+    // Most host events have no stats, and their group follows from a small id with no hashing.
+    let mut plain_groups = vec![None; events.min(PLAIN_IDS)];
     let mut groups: IndexMap<Box<[u8]>, _, _> = IndexMap::default();
     let mut key = Vec::new();
     for field in Fields::new(run) {
@@ -122,15 +127,21 @@ pub(super) fn decode(run: &[u8], plane: &Metadata) -> Result<Decoded> {
             }
             Ok(())
         })?;
-        key.extend_from_slice(&event.metadata_id.to_le_bytes());
-        key.push(u8::from(event.count().is_some()));
-        batch.numbers.extend(event.count());
-
-        let group = groups.get_index_of(&key[..]).unwrap_or_else(|| {
-            let start = message.as_ptr().addr() - run.as_ptr().addr();
-            groups.insert_full(key[..].into(), start..start + message.len()).0
+        let is_plain = key.is_empty() && event.occurrences.is_none();
+        let mut find_group = || {
+            key.extend_from_slice(&event.metadata_id.to_le_bytes());
+            key.push(u8::from(event.count().is_some()));
+            let group = groups.get_index_of(&key[..]).unwrap_or_else(|| {
+                let start = message.as_ptr().addr() - run.as_ptr().addr();
+                groups.insert_full(key[..].into(), start..start + message.len()).0
+            });
+            group as u32
+        };
+        batch.shape.push(match plain_groups.get_mut(event.metadata_id as usize).filter(|_| is_plain) {
+            Some(known) => *known.get_or_insert_with(find_group),
+            None => find_group(),
         });
-        batch.shape.push(group as u32);
+        batch.numbers.extend(event.count());
         batch.start.push(if event.occurrences.is_some() { UNTIMED } else { event.offset_ps });
         batch.dur.push(event.duration_ps);
     }

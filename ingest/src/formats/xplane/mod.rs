@@ -64,6 +64,7 @@ struct Run<'a> {
     role: LineRole,
     timestamp_ns: i64,
     bytes: &'a [u8],
+    events: usize,
 }
 
 /// Adds the planes and lines. A plane continues the one of its name in an earlier part.
@@ -87,13 +88,14 @@ fn lay_out<'a>(spaces: &[SpaceOutline<'a>], recording: &mut Recording) -> wire::
             for outline in &outline.lines {
                 let (line, role) = *by_id.entry(outline.id).or_insert_with(|| add_line(outline, &metadata, recording));
                 let (plane, timestamp_ns) = (layout.planes.len(), outline.timestamp_ns);
-                layout.runs.extend(outline.runs.iter().map(|&bytes| Run {
+                layout.runs.extend(outline.runs.iter().map(|&(bytes, events)| Run {
                     part,
                     plane,
                     line,
                     role,
                     timestamp_ns,
                     bytes,
+                    events,
                 }));
             }
             roles::relate_lines(metadata.role, &mut recording.tracks, first_line);
@@ -106,7 +108,7 @@ fn lay_out<'a>(spaces: &[SpaceOutline<'a>], recording: &mut Recording) -> wire::
 fn read_events(layout: &Layout<'_>, parts: &[Content], recording: &mut Recording) -> wire::Result<()> {
     let Layout { planes, runs, profile_starts_ns } = layout;
     let decode = |run: &Run<'_>| {
-        let decoded = events::decode(run.bytes, &planes[run.plane]);
+        let decoded = events::decode(run.bytes, run.events, &planes[run.plane]);
         parts[run.part].release(run.bytes);
         decoded
     };

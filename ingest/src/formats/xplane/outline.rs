@@ -38,8 +38,8 @@ pub(super) struct LineOutline<'a> {
     pub duration_ps: i64,
     pub display_id: i64,
     pub display_name: &'a [u8],
-    /// Stretches of the line's fields that together hold all its events.
-    pub runs: Vec<&'a [u8]>,
+    /// Stretches of the line's fields that together hold all its events, and how many each has.
+    pub runs: Vec<(&'a [u8], usize)>,
 }
 
 impl<'a> SpaceOutline<'a> {
@@ -118,12 +118,12 @@ impl<'a> LineOutline<'a> {
                 _ => {}
             }
             if events == EVENTS_IN_A_RUN {
-                line.runs.push(&run[..run.len() - fields.rest().len()]);
+                line.runs.push((&run[..run.len() - fields.rest().len()], events));
                 (run, events) = (fields.rest(), 0);
             }
         }
         if events > 0 {
-            line.runs.push(run);
+            line.runs.push((run, events));
         }
         Ok(line)
     }
