@@ -1,0 +1,36 @@
+"""Measures planedb beside its peers. docs/performance.md gives the method."""
+
+import argparse
+from collections.abc import Callable, Iterator
+
+from bench import files, serving, sizes
+from bench.measure import Row
+from bench.workloads import Workloads
+
+SUITES: dict[str, Callable[[Workloads], Iterator[Row]]] = {
+    "xplane": files.xplane,
+    "kineto": files.kineto,
+    "nsight": files.nsight,
+    "scaling": files.scaling,
+    "sizes": sizes.stored_bytes,
+    "server": serving.one_trace,
+    "large": serving.large_store,
+    "many": serving.many_small_traces,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="only check that it all runs; the figures mean nothing")
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES), help="the suites to run")
+    arguments = parser.parse_args()
+
+    workloads = Workloads(tiny=arguments.tiny)
+    print("| Measure | planedb | Compared with | Ratio | Target |\n|---|---|---|---|---|")
+    for suite in arguments.only:
+        for row in SUITES[suite](workloads):
+            print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
