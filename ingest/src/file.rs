@@ -66,7 +66,9 @@ impl TraceFile {
 
     /// Reads the trace, in whichever format its content shows, and links it.
     pub fn link(self, options: &IngestOptions) -> Result<LinkedTrace, Error> {
-        let (recording, content, hash) = self.read()?;
+        let content = self.0.decompressed()?;
+        let (recording, hash) = rayon::join(|| formats::read(std::slice::from_ref(&content)), || content.hash());
+        let recording = recording?;
         let (host, rank) = (options.host.as_deref().or(recording.host.as_deref()), options.rank.or(recording.rank));
         let id = trace_id(&options.run, host, rank, &hash);
         let source_bytes = content.len();
@@ -88,12 +90,6 @@ impl TraceFile {
             host: recording.host,
             rank: recording.rank,
         })
-    }
-
-    fn read(&self) -> Result<(Recording, Content, blake3::Hash), Error> {
-        let content = self.0.decompressed()?;
-        let (recording, hash) = rayon::join(|| formats::read(std::slice::from_ref(&content)), || content.hash());
-        Ok((recording?, content, hash))
     }
 }
 

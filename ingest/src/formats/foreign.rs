@@ -34,7 +34,7 @@ pub(super) fn not_a_trace(looks_like: &'static str) -> Error {
 }
 
 fn is_text(content: &[u8]) -> bool {
-    !content.iter().take(4096).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+    super::begins_as_text(content, 4096)
 }
 
 /// What `content` is, if its first bytes say.

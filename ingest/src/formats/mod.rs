@@ -37,7 +37,7 @@ impl Format {
     pub(crate) fn of(content: &[u8]) -> Self {
         let head = &content[..content.len().min(HEAD_BYTES)];
         // An XSpace begins with a line feed, and its first plane's length can be that of a bracket.
-        let is_text = !head.iter().take(16).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        let is_text = begins_as_text(head, 16);
         match head {
             _ if head.starts_with(RECORDS_SIGNATURE) => Self::Records,
             _ if head.starts_with(nsight::SIGNATURE) => Self::Nsight,
@@ -78,8 +78,7 @@ pub(crate) fn nothing() -> Recording {
 
 /// Why a file among others is not taken for a trace, going by its start. `None` if it is one.
 pub(crate) fn reason_to_skip(head: &[u8]) -> Option<String> {
-    let has =
-        |text: &str, within: usize| memchr::memmem::find(&head[..head.len().min(within)], text.as_bytes()).is_some();
+    let has = |text, within: usize| contains(&head[..head.len().min(within)], text);
     let is_trace = match Format::of(head) {
         Format::Records => head.starts_with(RECORDS_SIGNATURE) || records::begins_with_a_record(head),
         Format::Json => chrome::is_surely_a_trace(head),
@@ -91,4 +90,12 @@ pub(crate) fn reason_to_skip(head: &[u8]) -> Option<String> {
     };
     let advice = || foreign::by_signature(head).map(|error| error.to_string());
     (!is_trace).then(|| advice().unwrap_or_else(|| "it is no trace".to_owned()))
+}
+
+fn begins_as_text(content: &[u8], bytes: usize) -> bool {
+    !content.iter().take(bytes).any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+}
+
+fn contains(content: &[u8], text: &str) -> bool {
+    memchr::memmem::find(content, text.as_bytes()).is_some()
 }

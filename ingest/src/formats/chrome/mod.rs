@@ -138,7 +138,7 @@ pub(super) fn may_be_json(head: &[u8]) -> bool {
 
 /// Whether the start of some JSON shows it to be a trace.
 pub(super) fn is_surely_a_trace(head: &[u8]) -> bool {
-    let has = |key: &str| memchr::memmem::find(head, key.as_bytes()).is_some();
+    let has = |key| super::contains(head, key);
     has("\"traceEvents\"")
         || has("\"deviceProperties\"")
         || has("\"schemaVersion\"") && has("\"distributedInfo\"")

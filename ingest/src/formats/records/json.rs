@@ -21,7 +21,7 @@ type Members<'a> = BTreeMap<String, &'a RawValue>;
 pub(in crate::formats) fn is_json_lines(head: &[u8]) -> bool {
     let text = without_byte_order_mark(head).trim_ascii_start();
     let line = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let has = |key: &str| memchr::memmem::find(line, key.as_bytes()).is_some();
+    let has = |key| crate::formats::contains(line, key);
     let resembles_a_trace = has("\"traceEvents\"") || has("\"schemaVersion\"");
     text.starts_with(b"{") && has("\"type\"") && (!resembles_a_trace || begins_with_a_record(line))
 }
