@@ -130,3 +130,23 @@ fn a_table_that_threads_share_is_read_whole_and_in_order() {
     );
     trace.check_warnings(&["unclosed_ranges, 1"]);
 }
+
+#[test]
+fn keys_defaults_and_utf16_read_as_sqlite_shows_them() {
+    let tables = format!(
+        "CREATE TABLE NVTX_EVENTS (start INTEGER PRIMARY KEY, end, globalTid, text);
+         INSERT INTO NVTX_EVENTS VALUES (3, 5, {0}, 'range');
+         CREATE TABLE OSRT_API (start, end, globalTid, text);
+         INSERT INTO OSRT_API VALUES (6, 9, {0}, 'poll');
+         ALTER TABLE OSRT_API ADD COLUMN added DEFAULT 7;
+         CREATE TABLE MPI_EVENTS (start, end, globalTid, text);
+         INSERT INTO MPI_EVENTS VALUES (10, 14, {0}, 'Isend');",
+        global_id(1, 1)
+    );
+    for encoding in ["UTF-8", "UTF-16le"] {
+        Fixture::new(&sqlite(&format!("PRAGMA encoding = '{encoding}'; {tables}"))).check(
+            "SELECT name, dur_ns, stat_int(stats, 'added') FROM events ORDER BY start_ns",
+            &["range, 2, -", "poll, 3, 7", "Isend, 4, -"],
+        );
+    }
+}

@@ -1,51 +1,55 @@
 //! An uploaded SQLite file, opened read-only and as untrusted.
 
 use std::fmt::Write;
-use std::ops::RangeInclusive;
 use std::path::Path;
 
-use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempPath;
 
+use super::pages::Pages;
 use crate::Error;
 use crate::content::Content;
 
 const MAX_VALUE_BYTES: i32 = 64 << 20;
-const MIN_ROWS_TO_SPLIT: i64 = 20_000;
+const MIN_PAGES_IN_A_PIECE: usize = 256;
 
-pub(super) struct Database {
-    uri: String,
-    idle: Mutex<Vec<Connection>>,
+pub(super) struct Database<'a> {
+    connection: Connection,
     /// Plain tables only. Reading a view, a virtual table or a generated column would run the file's own SQL.
     pub tables: Vec<Table>,
-    /// No table can have more rows than the file has bytes, unless its pages form a maze.
-    max_rows: usize,
+    file: &'a [u8],
     _copy: Option<TempPath>,
 }
 
 pub(super) struct Table {
     pub name: String,
     pub columns: Vec<String>,
+    is_real: Vec<bool>,
+    /// Its first page, if its rows can be read from the pages alone.
+    root: Option<usize>,
 }
 
 impl Table {
     pub(super) fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column == name)
     }
+
+    fn malformed(&self) -> Error {
+        damaged(format_args!("table {} is malformed", self.name))
+    }
 }
 
 /// One row. A column that the table lacks is null.
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a>(&'a rusqlite::Row<'a>);
+pub(super) struct Row<'a>(&'a [ValueRef<'a>]);
 
 impl<'a> Row<'a> {
     #[inline]
     pub(super) fn get(self, column: Option<usize>) -> ValueRef<'a> {
-        column.and_then(|column| self.0.get_ref(column).ok()).unwrap_or(ValueRef::Null)
+        column.and_then(|column| self.0.get(column)).copied().unwrap_or(ValueRef::Null)
     }
 
     #[inline]
@@ -76,63 +80,61 @@ fn uri(path: &Path) -> std::io::Result<String> {
     Ok(format!("file:{escaped}?immutable=1"))
 }
 
-impl Database {
-    pub(super) fn open(content: &Content) -> Result<Self, Error> {
+/// Some rows of a table, which any thread may read.
+pub(super) struct Piece<'a> {
+    table: &'a Table,
+    pages: Pages<'a>,
+    leaves: Vec<&'a [u8]>,
+}
+
+impl Piece<'_> {
+    pub(super) fn scan(&self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let scanned = self.pages.scan(&self.leaves, &self.table.is_real, |cells| visit(Row(cells)));
+        scanned.ok_or_else(|| self.table.malformed())
+    }
+}
+
+impl<'a> Database<'a> {
+    pub(super) fn open(content: &'a Content) -> Result<Self, Error> {
         let (uri, copy) = match content.path() {
             Some(path) => (uri(path)?, None),
             None => content.copy_to_disk().and_then(|copy| Ok((uri(&copy)?, Some(copy))))?,
         };
         let connection = connect(&uri).map_err(damaged)?;
         let tables = list_tables(&connection).map_err(damaged)?;
-        Ok(Self { uri, idle: Mutex::new(vec![connection]), tables, max_rows: content.len(), _copy: copy })
+        Ok(Self { connection, tables, file: content, _copy: copy })
     }
 
-    /// Runs some work on a connection that no other thread is using.
-    fn connected<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> rusqlite::Result<T> {
-        let idle = self.idle.lock().pop();
-        let connection = idle.map_or_else(|| connect(&self.uri), Ok)?;
-        let outcome = work(&connection);
-        self.idle.lock().push(connection);
-        outcome
-    }
-
-    /// Cuts a long table into one range of row ids for each thread. A short one gives none.
-    pub(super) fn split(&self, table: &Table) -> Vec<RangeInclusive<i64>> {
-        let sql = format!("SELECT (SELECT min(_rowid_) FROM {0}), (SELECT max(_rowid_) FROM {0})", quoted(&table.name));
-        let bounds = self.connected(|connection| connection.query_row(&sql, [], |row| <(i64, i64)>::try_from(row)));
-        let length = |(first, last): (i64, i64)| last.checked_sub(first).filter(|&length| length >= MIN_ROWS_TO_SPLIT);
-        let Some(((first, last), length)) = bounds.ok().and_then(|bounds| Some((bounds, length(bounds)?))) else {
-            return Vec::new();
-        };
-        let step = length / rayon::current_num_threads().clamp(2, 8) as i64 + 1;
-        (first..=last).step_by(step as usize).map(|start| start..=start.saturating_add(step - 1)).collect()
+    /// Cuts a table into pieces, at most one for each thread, unless only SQLite can read it.
+    pub(super) fn split(&'a self, table: &'a Table) -> Result<Option<Vec<Piece<'a>>>, Error> {
+        let Some((pages, root)) = Pages::of(self.file).zip(table.root) else { return Ok(None) };
+        let leaves = pages.leaves(root).ok_or_else(|| table.malformed())?;
+        let length = leaves.len().div_ceil(rayon::current_num_threads().clamp(2, 8)).max(MIN_PAGES_IN_A_PIECE);
+        Ok(Some(leaves.chunks(length).map(|leaves| Piece { table, pages, leaves: leaves.to_vec() }).collect()))
     }
 
     pub(super) fn table(&self, name: &str) -> Option<&Table> {
         self.tables.iter().find(|table| table.name == name)
     }
 
-    /// Visits each row of a table, or those in a range that [`Self::split`] gave.
-    pub(super) fn scan(
-        &self,
-        table: &Table,
-        ids: Option<RangeInclusive<i64>>,
-        mut visit: impl FnMut(Row<'_>),
-    ) -> Result<(), Error> {
+    /// Visits each row of a table.
+    pub(super) fn scan(&self, table: &Table, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        if let Some(pieces) = self.split(table)? {
+            return pieces.iter().try_for_each(|piece| piece.scan(&mut visit));
+        }
         let columns: Vec<_> = table.columns.iter().map(|column| quoted(column)).collect();
-        let filter =
-            ids.map(|ids| format!("WHERE _rowid_ BETWEEN {} AND {}", ids.start(), ids.end())).unwrap_or_default();
-        let sql = format!("SELECT {} FROM {} NOT INDEXED {filter}", columns.join(", "), quoted(&table.name));
-        let ended = self.connected(|connection| {
-            let mut statement = connection.prepare(&sql)?;
+        let sql = format!("SELECT {} FROM {} NOT INDEXED", columns.join(", "), quoted(&table.name));
+        let mut read = || -> rusqlite::Result<bool> {
+            let mut statement = self.connection.prepare(&sql)?;
             let mut rows = statement.raw_query();
-            for _ in 0..self.max_rows {
+            // No table can have more rows than the file has bytes, unless its pages form a maze.
+            for _ in 0..self.file.len() {
                 let Some(row) = rows.next()? else { return Ok(true) };
-                visit(Row(row));
+                visit(Row(&(0..columns.len()).map(|column| row.get_ref(column)).collect::<Result<Vec<_>, _>>()?));
             }
             Ok(false)
-        });
-        match ended {
+        };
+        match read() {
             Ok(true) => Ok(()),
             Ok(false) => Err(damaged(format_args!("the rows of table {} never end", table.name))),
             Err(error) => Err(damaged(format_args!("{error}, in table {}", table.name))),
@@ -148,13 +150,13 @@ impl Database {
     ) -> Result<(), Error> {
         self.table(table).map_or(Ok(()), |table| {
             let columns = columns.map(|name| table.column(name));
-            self.scan(table, None, |row| visit(row, columns))
+            self.scan(table, |row| visit(row, columns))
         })
     }
 
     pub(super) fn has_rows(&self, table: &Table) -> Result<bool, Error> {
         let sql = format!("SELECT 1 FROM {} LIMIT 1", quoted(&table.name));
-        self.connected(|connection| connection.prepare(&sql)?.exists([])).map_err(damaged)
+        self.connection.prepare(&sql).and_then(|mut statement| statement.exists([])).map_err(damaged)
     }
 }
 
@@ -170,11 +172,18 @@ fn connect(uri: &str) -> rusqlite::Result<Connection> {
 }
 
 fn list_tables(connection: &Connection) -> rusqlite::Result<Vec<Table>> {
-    let sql =
-        "SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite%' ORDER BY 1";
-    let names: Vec<String> = connection.prepare(sql)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    let mut columns = connection.prepare("SELECT name FROM pragma_table_xinfo(?1) WHERE hidden = 0")?;
-    let table =
-        |name| Ok(Table { columns: columns.query_map([&name], |row| row.get(0))?.collect::<Result<_, _>>()?, name });
-    names.into_iter().map(table).collect()
+    // A key, a default or a generated column puts values elsewhere than in the row's own record.
+    let sql = "SELECT name, iif(EXISTS (SELECT 1 FROM pragma_table_xinfo(s.name)
+                   WHERE pk OR hidden OR dflt_value IS NOT NULL), NULL, rootpage)
+               FROM sqlite_schema s WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite%' ORDER BY 1";
+    let tables: Vec<(String, Option<u32>)> =
+        connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let sql = "SELECT name, upper(type) IN ('REAL', 'FLOAT', 'DOUBLE') FROM pragma_table_xinfo(?1) WHERE hidden = 0";
+    let mut columns = connection.prepare(sql)?;
+    let table = |(name, root): (String, Option<u32>)| {
+        let columns = columns.query_map([&name], |row| <(String, bool)>::try_from(row))?;
+        let (columns, is_real) = columns.collect::<Result<_, _>>()?;
+        Ok(Table { name, columns, is_real, root: root.map(|root| root as usize) })
+    };
+    tables.into_iter().map(table).collect()
 }

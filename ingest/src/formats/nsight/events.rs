@@ -8,7 +8,7 @@ use super::database::Table;
 use super::rows::{Columns, Plan, Rows};
 use super::{Reader, metadata, split_global_id};
 use crate::Error;
-use crate::formats::assemble::{Assembler, Role};
+use crate::formats::assemble::Role;
 
 const NVTX: &str = "NVTX_EVENTS";
 
@@ -27,17 +27,16 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<Vec<String>, Error> {
         };
         let columns = Columns::new(table, reader.assembler);
         let plan = Plan { table, role, columns, strings: &reader.strings, domains: &domains, records: &records };
-        let read = |assembler: &mut Assembler, ids| {
-            let mut rows = Rows::new(&plan, assembler);
-            database.scan(table, ids, |row| rows.add(row))
+        let Some(pieces) = database.split(table)?.filter(|pieces| pieces.len() > 1) else {
+            let mut rows = Rows::new(&plan, reader.assembler);
+            database.scan(table, |row| rows.add(row))?;
+            continue;
         };
-        let pieces = database.split(table);
-        if pieces.is_empty() {
-            read(reader.assembler, None)?;
-        }
-        let forks = pieces.into_par_iter().map(|ids| {
-            let mut fork = reader.assembler.fork();
-            read(&mut fork, Some(ids)).map(|()| fork)
+        let assembler = &*reader.assembler;
+        let forks = pieces.into_par_iter().map(|piece| {
+            let mut fork = assembler.fork();
+            let mut rows = Rows::new(&plan, &mut fork);
+            piece.scan(|row| rows.add(row)).map(|()| fork)
         });
         forks.collect::<Result<Vec<_>, _>>()?.into_iter().for_each(|fork| reader.assembler.absorb(fork));
     }

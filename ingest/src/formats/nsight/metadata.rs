@@ -91,7 +91,7 @@ pub(super) fn describe_devices(reader: &mut Reader<'_>) -> Result<(), Error> {
         return Ok(());
     };
     let mut properties = foldhash::HashMap::default();
-    database.scan(table, None, |row| {
+    database.scan(table, |row| {
         let stats = table.columns.iter().enumerate().map(|(column, name)| Stat {
             key: assembler.text(name),
             value: value(row.get(Some(column)), &mut assembler.recording),

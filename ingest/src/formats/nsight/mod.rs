@@ -6,6 +6,7 @@
 mod database;
 mod events;
 mod metadata;
+mod pages;
 mod rows;
 
 use foldhash::HashMap;
@@ -41,7 +42,7 @@ fn split_global_id(id: i64) -> (i64, i64) {
 }
 
 struct Reader<'a> {
-    database: &'a Database,
+    database: &'a Database<'a>,
     assembler: &'a mut Assembler,
     /// The `StringIds` table.
     strings: HashMap<i64, TextId>,
