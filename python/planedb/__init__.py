@@ -1,0 +1,26 @@
+"""Sends the profiles of a training job to planedb, and queries them with SQL.
+
+Importing this package imports no framework, no pyarrow and no HTTP library, and starts no thread.
+"""
+
+from ._errors import Error
+from ._handlers import jax_trace, paddle_handler, torch_handler
+from ._local import Database, Files, open, open_files
+from ._remote import Connection, connect
+from ._result import Result
+from ._uploads import flush
+
+__all__ = [
+    "Connection",
+    "Database",
+    "Error",
+    "Files",
+    "Result",
+    "connect",
+    "flush",
+    "jax_trace",
+    "open",
+    "open_files",
+    "paddle_handler",
+    "torch_handler",
+]

@@ -1,0 +1,71 @@
+"""Finds and runs the `planedb` command."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import _settings
+from ._errors import Error, warn
+from ._ingest import Options, Report, read_report
+
+
+def query(sql: str, params_json: str, places: list[str]) -> bytes:
+    """Gives an Arrow stream. What the command notes, such as a file that it skipped, is passed on as a warning."""
+    params = [] if params_json == "[]" else [f"--params={params_json}"]
+    done = _run(["query", "-", "--format=arrow", *params, *places], sql.encode())
+    if done.returncode:
+        raise _failure(done)
+    for note in done.stderr.decode(errors="replace").splitlines():
+        warn(note)
+    return done.stdout
+
+
+def ingest(path: Path, options: Options, place: str, token: str | None = None) -> Report:
+    if any("=" in key for key in options.labels or ()):
+        raise ValueError("a label's key cannot contain '='")
+    path.stat()  # A missing file raises here as it does on its way to a server.
+    done = _run(["ingest", "--json", place, *options.arguments(), "--", str(path)], token=token)
+    if done.returncode and not done.stdout:
+        raise _failure(done)
+    return read_report(done.stdout)
+
+
+def _run(arguments: list[str], stdin: bytes = b"", token: str | None = None) -> subprocess.CompletedProcess[bytes]:
+    # Every option has a variable, so an inherited one could change the answer.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PLANEDB_")}
+    if token:
+        env["PLANEDB_TOKEN"] = token
+    binary = _find()
+    try:
+        return subprocess.run([binary, *arguments], input=stdin, env=env, capture_output=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise Error("no_binary", f"cannot run {binary}: {error.strerror}") from error
+    except OSError as error:
+        raise Error("command_failed", f"cannot run {binary}: {error.strerror}") from error
+
+
+def _failure(done: subprocess.CompletedProcess[bytes]) -> Error:
+    said = done.stderr.decode(errors="replace").strip().removeprefix("error: ")
+    ending = f"was killed by signal {-done.returncode}" if done.returncode < 0 else f"exited with {done.returncode}"
+    return Error("command_failed", said if said and done.returncode > 0 else f"planedb {ending}\n{said}".strip())
+
+
+def _find() -> str:
+    """Prefers the wheel's own binary to one on `PATH`, which in a notebook is often another environment's."""
+    installed = (str(path) for path in _installed() if path.is_file())
+    found = _settings.text("PLANEDB_BINARY") or next(installed, None) or shutil.which("planedb")
+    if found is None:
+        raise Error("no_binary", "cannot find the planedb command: install the wheel, or set PLANEDB_BINARY")
+    return found
+
+
+def _installed() -> Iterator[Path]:
+    from importlib import metadata
+
+    site = Path(__file__).parent.parent
+    for distribution in metadata.distributions(name="planedb", path=[str(site)]):
+        yield from (site / file for file in distribution.files or () if file.name == "planedb")
+    # `pip install --target` moves the binary here, and leaves the record of its place wrong.
+    yield site / "bin" / "planedb"

@@ -1,0 +1,61 @@
+"""A store or trace files on this machine, with no server. Each call runs the `planedb` command once."""
+
+from pathlib import Path
+
+from . import _binary
+from ._ingest import Labels, Options, Report, StrPath
+from ._params import Params, to_json
+from ._result import Result, read_stream
+
+
+class Database:
+    """A store's folder, as `open` gives it. It holds nothing open, and a server may be using the same folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def query(self, sql: str, params: Params | None = None) -> Result:
+        """Runs one statement. `params` is a list for `$1` and `$2`, or a mapping for `$name`."""
+        return read_stream(_binary.query(sql, to_json(params), [f"--data={self._folder}"]))
+
+    def ingest(
+        self,
+        path: StrPath,
+        *,
+        run: str | None = None,
+        host: str | None = None,
+        rank: int | None = None,
+        labels: Labels | None = None,
+        start_time: str | int | None = None,
+        replace: bool = False,
+    ) -> Report:
+        """Stores a trace, an archive or a folder's traces, and returns the report once they are durable."""
+        options = Options(run, host, rank, labels, start_time, replace)
+        return _binary.ingest(Path(path), options, f"--data={self._folder}")
+
+    def __repr__(self) -> str:
+        return f"planedb.open({str(self._folder)!r})"
+
+
+class Files:
+    """Trace files, as `open_files` gives them."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = [str(path) for path in paths]
+
+    def query(self, sql: str, params: Params | None = None) -> Result:
+        """Reads and links the files afresh, and runs one statement over them."""
+        return read_stream(_binary.query(sql, to_json(params), self._paths))
+
+    def __repr__(self) -> str:
+        return f"planedb.open_files({', '.join(map(repr, self._paths))})"
+
+
+def open(folder: StrPath = "planedb-data") -> Database:
+    """Names a store. The first ingest creates it."""
+    return Database(Path(folder).expanduser().absolute())
+
+
+def open_files(path: StrPath, *more: StrPath) -> Files:
+    """Names traces, archives or folders to query without storing them."""
+    return Files([Path(it).expanduser().absolute() for it in (path, *more)])
