@@ -1,0 +1,57 @@
+// The page's frame, and the view that the URL asks for.
+
+import { ComparePage } from "./compare/page.js";
+import { div, link } from "./components/elements.js";
+import { Failure, Note } from "./components/status.js";
+import { h, render, useErrorBoundary } from "./libraries.js";
+import { OverviewPage } from "./overview/page.js";
+import { currentRoute, href } from "./route.js";
+import { RunsPage } from "./runs/page.js";
+import { SqlPage } from "./sql/page.js";
+import { toggleTheme, useDark } from "./theme.js";
+import { TimelinePage } from "./timeline/page.js";
+
+/** @type {Map<string, {title: string, view: import("preact").FunctionComponent<{params: URLSearchParams}>}>} */
+const PAGES = new Map([
+  ["", { title: "Runs", view: RunsPage }],
+  ["overview", { title: "Overview", view: OverviewPage }],
+  ["timeline", { title: "Timeline", view: TimelinePage }],
+  ["compare", { title: "Compare", view: ComparePage }],
+  ["sql", { title: "SQL", view: SqlPage }],
+]);
+
+/** @param {{page: string}} props */
+function Header({ page }) {
+  const dark = useDark();
+  const tabs = [...PAGES].map(([name, { title }]) =>
+    h("a", { href: href(name), "aria-current": name === page ? "page" : undefined }, title),
+  );
+  return h(
+    "header",
+    { class: "top" },
+    h("a", { class: "brand", href: href("") }, h("img", { src: "static/icon.svg", alt: "" }), "planedb"),
+    h("nav", null, tabs),
+    h("button", { class: "plain", onClick: toggleTheme }, dark ? "Light theme" : "Dark theme"),
+  );
+}
+
+/** @param {{page: string, params: URLSearchParams}} props */
+function View({ page, params }) {
+  const [error] = useErrorBoundary((error) => console.error(error));
+  const view = PAGES.get(page)?.view;
+  if (error) return div("page", h(Failure, { error }));
+  return view ? h(view, { params }) : h(Note, null, "There is no such page. ", link(href(""), "See the runs."));
+}
+
+// A view reads its parameters once, so each navigation makes a new one.
+let visits = 0;
+
+function show() {
+  const { page, params } = currentRoute();
+  document.title = `${PAGES.get(page)?.title ?? "Not found"} · planedb`;
+  const main = h("main", { key: visits++ }, h(View, { page, params }));
+  render([h(Header, { page }), main], /** @type {HTMLElement} */ (document.getElementById("app")));
+}
+
+addEventListener("hashchange", show);
+show();

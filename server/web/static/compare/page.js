@@ -1,0 +1,60 @@
+// What changed between two runs.
+
+import { query } from "../api.js";
+import { loadRunNames, usualRun } from "../catalog.js";
+import { button, choice, div, link, select } from "../components/elements.js";
+import { QueryCard } from "../components/query-card.js";
+import { EmptyStore, Failure, Note, loaded } from "../components/status.js";
+import { useLoad } from "../hooks.js";
+import { h, useLayoutEffect, useState } from "../libraries.js";
+import { href, navigate, record } from "../route.js";
+import { Changes, totals } from "./changes.js";
+
+const LEVELS = [
+  ["kernel", "Kernels"],
+  ["op", "Ops"],
+  ["module", "Modules"],
+];
+
+/** @param {{a: string, b: string, by: string, onLevel: (by: string) => void}} props */
+function Comparison({ a, b, by, onLevel }) {
+  const state = useLoad((signal) => query("SELECT * FROM diff($1, $2, 'total')", [a, b], signal), []);
+  useLayoutEffect(() => record("compare", { a, b, by }), [by]);
+  const sql = "SELECT * FROM diff($1, $2, $3) ORDER BY position LIMIT 2000";
+  const tools = choice(by, LEVELS, onLevel);
+  return [
+    loaded(state, totals),
+    h(QueryCard, {
+      title: "Mean time in a step",
+      sql,
+      params: [a, b, by],
+      view: Changes,
+      tools,
+      empty: `Neither run has any ${by}s.`,
+    }),
+  ];
+}
+
+/** @param {{params: URLSearchParams}} props */
+export function ComparePage({ params }) {
+  const [by, setBy] = useState(params.get("by") ?? "kernel");
+  return loaded(useLoad(loadRunNames, []), (runs) => {
+    const a = params.get("a") ?? usualRun(runs);
+    if (a === undefined) return h(EmptyStore, null);
+    const b = params.get("b") ?? runs.find((run) => run !== a);
+    if (b === undefined) return h(Note, null, "A comparison takes two runs. ", link(href(""), "Add another."));
+    const unknown = [a, b].find((run) => !runs.includes(run));
+    if (unknown !== undefined) return h(Failure, { error: new Error(`This store has no run named ${unknown}.`) });
+    const options = runs.map((run) => [run]);
+    return div(
+      "page",
+      div(
+        "toolbar",
+        select("Before", a, options, (a) => navigate("compare", { a, b, by })),
+        select("After", b, options, (b) => navigate("compare", { a, b, by })),
+        button("Swap", () => navigate("compare", { a: b, b: a, by })),
+      ),
+      h(Comparison, { a, b, by, onLevel: setBy }),
+    );
+  });
+}

@@ -1,0 +1,53 @@
+// Cells that the overview's tables share.
+
+import { span } from "../components/elements.js";
+import { duration, percent } from "../format.js";
+import { h } from "../libraries.js";
+
+/** @typedef {import("../api.js").Row} Row */
+
+/** The classes of a device's time, which add up to its span: column, title and colour. */
+const CLASSES = [
+  ["compute_ns", "Compute", "series-0"],
+  ["exposed_comm_ns", "Communication", "series-1"],
+  ["exposed_memory_ns", "Memory", "series-2"],
+  ["idle_ns", "Idle", "idle"],
+];
+
+/** @param {string} color */
+const fill = (color) => ({ background: `var(--${color})` });
+
+export const legend = () =>
+  span(
+    "legend",
+    CLASSES.map(([, title, color]) => span("", h("i", { class: "swatch", style: fill(color) }), title)),
+  );
+
+/** A bar of a row's classes.
+ * @param {Row} row @param {number} full The time that would fill the cell. */
+export function stack(row, full) {
+  const parts = CLASSES.filter(([key]) => row[key] > 0).map(([key, title, color]) => {
+    const share = (100 * row[key]) / row.span_ns;
+    const width = (100 * row[key]) / full;
+    const props = {
+      style: { ...fill(color), width: `${width}%` },
+      title: `${title}: ${duration(row[key])}, ${percent(share)}`,
+    };
+    const idle = key === "idle_ns";
+    const label = width >= 9 && `${Math.round(share)}%${idle && width >= 20 ? " idle" : ""}`;
+    return h("span", { ...props, class: idle ? "idle" : "" }, label);
+  });
+  return span("stack", parts);
+}
+
+/** Whether rows come from several traces, and so must say which.
+ * @param {Row[]} rows */
+export const isMixed = (rows) => rows.some((row) => row.trace_id !== rows[0].trace_id);
+
+/** @param {Row} row */
+export const origin = ({ rank, host, trace_id }) => (rank === null ? (host ?? trace_id.slice(-8)) : `rank ${rank}`);
+
+/** The column that names each row's trace, if the rows need one.
+ * @param {Row[]} rows @returns {import("../components/table.js").Column[]} */
+export const originColumn = (rows) =>
+  isMixed(rows) ? [{ key: "rank", title: "Trace", kind: "text", cell: (_, row) => origin(row) }] : [];
