@@ -34,8 +34,9 @@ export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? 
 
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 });
 
-/** @param {Amount} value */
-export const compact = (value) => (value == null ? ABSENT : COMPACT.format(value));
+/** Billions are G, since B would read as bytes.
+ * @param {Amount} value */
+export const compact = (value) => (value == null ? ABSENT : COMPACT.format(value).replace("B", "G"));
 
 /** @param {Amount} value From 0 to 100. */
 export const percent = (value) => (value == null ? ABSENT : `${Number(value).toFixed(1)}%`);

@@ -72,4 +72,8 @@ export function spanColor(name, kind) {
   return `span-${hash % 11}`;
 }
 
+/** The CSS colour of text on a span.
+ * @param {string} fill What `spanColor` gave. */
+export const inkOn = (fill) => (fill.startsWith("quiet") ? "text" : "on-span");
+
 export const CANVAS_FONT = "11px Inter, system-ui, sans-serif";

@@ -45,7 +45,7 @@ export function stack(row, full) {
 export const isMixed = (rows) => rows.some((row) => row.trace_id !== rows[0].trace_id);
 
 /** @param {Row} row */
-export const origin = ({ rank, host, trace_id }) => (rank === null ? (host ?? trace_id.slice(-8)) : `rank ${rank}`);
+const origin = ({ rank, host, trace_id }) => (rank === null ? (host ?? trace_id.slice(-8)) : `rank ${rank}`);
 
 /** The column that names each row's trace, if the rows need one.
  * @param {Row[]} rows @returns {import("../components/table.js").Column[]} */

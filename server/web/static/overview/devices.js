@@ -1,13 +1,11 @@
 // What the devices did with their time: in all, and as the traces went on.
 
-import { link } from "../components/elements.js";
 import { Plot } from "../components/plot.js";
 import { QueryCard } from "../components/query-card.js";
 import { Table, bar } from "../components/table.js";
 import { count, duration } from "../format.js";
 import { h } from "../libraries.js";
-import { href } from "../route.js";
-import { legend, origin, originColumn, stack } from "./cells.js";
+import { legend, originColumn, stack } from "./cells.js";
 
 /** @typedef {import("../api.js").Row} Row */
 /** @typedef {import("../components/table.js").Column} Column */
@@ -37,7 +35,7 @@ export function Breakdown({ where, param }) {
 /** @param {{rows: Row[]}} props */
 function utilization({ rows }) {
   const series = [{ label: "Busy, on average", values: rows.map((row) => row.mean_pct) }];
-  if (rows.some((row) => row.least_pct !== row.mean_pct))
+  if (rows.some((row) => row.mean_pct - row.least_pct > 1))
     series.push({ label: "The least busy device", values: rows.map((row) => row.least_pct) });
   const x = { label: "Into the trace", values: rows.map((row) => Number(row.offset_ns)), format: duration };
   return h(Plot, { chart: { x, series, max: 100, height: 150, format: (value) => `${Math.round(value)}%` } });
@@ -57,17 +55,13 @@ GROUP BY 1 ORDER BY 1`;
 
 /** @param {{rows: Row[]}} props */
 function stragglers({ rows }) {
+  const longest = Math.max(...rows.map((row) => Math.max(row.held_ns, row.wait_ns)));
   /** @type {Column[]} */
   const columns = [
-    {
-      key: "rank",
-      title: "Trace",
-      kind: "text",
-      cell: (_, row) => link(href("timeline", { trace: row.trace_id }), origin(row)),
-    },
+    ...originColumn(rows),
     { key: "device", title: "Device", kind: "text" },
     { key: "held_ns", title: "Held the others up", cell: duration },
-    { key: "held_ns", title: "", kind: "name", cell: (ns) => bar(ns / rows[0].held_ns, "series-1") },
+    { key: "held_ns", title: "", kind: "name", cell: (ns) => bar(ns / longest, "series-1") },
     {
       key: "times_last",
       title: "Last to arrive",

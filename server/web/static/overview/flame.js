@@ -7,7 +7,7 @@ import { tooltip } from "../components/tooltip.js";
 import { brief, duration, percent } from "../format.js";
 import { h, useLayoutEffect, useMemo, useState } from "../libraries.js";
 import { amend, currentRoute } from "../route.js";
-import { spanColor } from "../theme.js";
+import { inkOn, spanColor } from "../theme.js";
 
 /** `left` is the time of all that lies to a frame's left.
  * @typedef {{level: number, label: string, value: number, self: number, left: number}} Frame */
@@ -44,12 +44,13 @@ function Graph({ rows }) {
       const right = Math.min(1, (frame.left + frame.value - base.left) / base.value);
       if (!(right - left >= NARROWEST)) return null;
       depth = Math.max(depth, frame.level + 1);
-      const quiet = i === 0 || PYTHON_FRAME.test(frame.label);
+      const fill = spanColor(frame.label, i === 0 || PYTHON_FRAME.test(frame.label) ? "python" : "");
       const style = {
         left: `${100 * left}%`,
         width: `${100 * (right - left)}%`,
         top: `${frame.level * ROW_PX}px`,
-        background: `var(--${spanColor(frame.label, quiet ? "python" : "")})`,
+        background: `var(--${fill})`,
+        color: `var(--${inkOn(fill)})`,
       };
       /** @type {import("preact").ButtonHTMLAttributes} */
       const props = {

@@ -6,6 +6,7 @@ import { Table, bar } from "../components/table.js";
 import { brief, count, duration, percent } from "../format.js";
 import { h } from "../libraries.js";
 import { href } from "../route.js";
+import { exactly } from "../timeline/pattern.js";
 
 /** @typedef {import("../api.js").Row} Row */
 /** @typedef {import("../components/table.js").Column} Column */
@@ -59,7 +60,7 @@ GROUP BY 1 ORDER BY 2 DESC, 3 DESC, 1 LIMIT ${MOST_ROWS}`;
 function kernels({ rows }) {
   /** @param {string} name @param {Row} row */
   const find = (name, { trace_id }) =>
-    h("a", { class: "cut", title: name, href: href("timeline", { trace: trace_id, q: name }) }, brief(name));
+    h("a", { class: "cut", title: name, href: href("timeline", { trace: trace_id, q: exactly(name) }) }, brief(name));
   /** @type {Column[]} */
   const columns = [
     { key: "name", title: "Kernel", kind: "name", cell: find },

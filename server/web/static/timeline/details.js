@@ -72,7 +72,7 @@ export function Details({ selection, onGo, onZoom }) {
   const entries = (events) => events.map((other) => eventEntry(other, () => onGo(other)));
   /** @param {string} title @param {boolean} cause */
   const linked = (title, cause) => {
-    const others = links.filter((other) => other.cause === cause);
+    const others = links.filter((other) => other.cause === cause && other !== launch);
     return (
       others.length > 0 &&
       section(
@@ -94,7 +94,7 @@ export function Details({ selection, onGo, onZoom }) {
     facts(summary(selection, source)),
     hlo.error && h(Failure, { error: hlo.error }),
     linked("Caused by", true),
-    linked("Causes", false),
+    linked("Leads to", false),
     links.length === MOST_LINKS && div("muted", `Only the first ${MOST_LINKS} links are shown.`),
     loaded(chain, () => [
       callers.length > 0 && section("Callers", entries(callers)),

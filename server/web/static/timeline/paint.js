@@ -2,8 +2,9 @@
 
 import { fillLabel, prepare } from "./canvas.js";
 import { brief, compact } from "../format.js";
-import { color, spanColor } from "../theme.js";
+import { color, inkOn, spanColor } from "../theme.js";
 import { COUNTER, LANE, PADDING, lanesTop } from "./layout.js";
+import { matcher } from "./pattern.js";
 import { xOf } from "./view.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
@@ -11,7 +12,7 @@ import { xOf } from "./view.js";
 /** @typedef {import("./tiles.js").Tile} Tile */
 
 /** @param {HTMLCanvasElement} canvas @param {Scene} scene @param {{time: number}[]} ticks
- * @param {string} search Spans that lack it in their names are dimmed. */
+ * @param {string} search Spans that do not match it are dimmed. */
 export function paint(canvas, scene, ticks, search) {
   const { view, width, height } = scene;
   const context = prepare(canvas, width, height);
@@ -27,18 +28,18 @@ export function paint(canvas, scene, ticks, search) {
     const x = (time) => Math.min(width + 2, Math.max(-2, xOf(view, width, time + offset)));
     context.save();
     if (!row.pinned) context.clip(belowPinned);
-    paintSpans(context, scene, row, tile, x, search.toLowerCase());
+    paintSpans(context, scene, row, tile, x, matcher(search));
     if (row.counter) paintCounter(context, tile, row.top + PADDING, x, Number(trace.dur_ns));
     context.restore();
   }
 }
 
 /** @param {CanvasRenderingContext2D} context @param {Scene} scene @param {Row} row @param {Tile} tile
- * @param {(time: number) => number} x @param {string} search */
-function paintSpans(context, { width, height }, row, tile, x, search) {
+ * @param {(time: number) => number} x @param {(name: string) => boolean} matches */
+function paintSpans(context, { width, height }, row, tile, x, matches) {
   const { laneHeight } = row;
   /** Hashing and searching a long name for each of its spans would cost more than drawing them.
-   * @type {Map<string, {fill: string, dim: boolean, label: string}>} */
+   * @type {Map<string, {fill: string, ink: string, dim: boolean, label: string}>} */
   const looks = new Map();
   for (const [lane, start, dur, , count, nameIndex, kind] of tile.spans) {
     const top = lanesTop(row) + lane * laneHeight;
@@ -47,11 +48,12 @@ function paintSpans(context, { width, height }, row, tile, x, search) {
     let look = looks.get(kind + nameIndex);
     if (!look) {
       const name = tile.names[nameIndex];
-      look = { fill: color(spanColor(name, kind)), dim: !name.toLowerCase().includes(search), label: brief(name) };
+      const [fill, dim] = [spanColor(name, kind), !matches(name)];
+      look = { fill: color(fill), ink: color(dim ? "text" : inkOn(fill)), dim, label: brief(name) };
       looks.set(kind + nameIndex, look);
     }
     const length = right - left;
-    context.globalAlpha = look.dim ? 0.35 : 1;
+    context.globalAlpha = look.dim ? 0.28 : 1;
     context.fillStyle = look.fill;
     context.fillRect(
       left,
@@ -60,7 +62,7 @@ function paintSpans(context, { width, height }, row, tile, x, search) {
       laneHeight === LANE ? LANE - 1 : laneHeight,
     );
     if (laneHeight === LANE && length > 26) {
-      context.fillStyle = color("span-text");
+      context.fillStyle = look.ink;
       context.globalAlpha = look.dim ? 0.55 : count > 1 ? 0.65 : 1;
       const from = Math.max(0, left);
       fillLabel(context, count > 1 ? `${compact(count)} events` : look.label, from, top + LANE / 2, right - from);

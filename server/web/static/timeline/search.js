@@ -1,4 +1,4 @@
-// The events whose names hold the search text.
+// The events whose names match the search text.
 
 import { query } from "../api.js";
 import { filterOf } from "../catalog.js";
@@ -8,6 +8,7 @@ import { count, counted, duration } from "../format.js";
 import { useLoad } from "../hooks.js";
 import { h, useLayoutEffect, useRef, useState } from "../libraries.js";
 import { eventEntry } from "./event-list.js";
+import { condition } from "./pattern.js";
 import { PLACED } from "./selection.js";
 
 /** @typedef {import("./scene.js").Placed} Placed */
@@ -26,13 +27,14 @@ export function Matches({ traces, text, steps, onGo }) {
   const page = Math.floor(index / PAGE);
 
   const [filter, param] = filterOf(traces);
-  const from = `FROM events WHERE ${filter} AND start_ps IS NOT NULL AND strpos(lower(name), lower($2)) > 0`;
+  const [named, name] = condition(text);
+  const from = `FROM events WHERE ${filter} AND start_ps IS NOT NULL AND ${named}`;
   const totals = useLoad(
-    (signal) => query(`SELECT count(*) AS events, sum(dur_ns) AS ns ${from}`, [param, text], signal),
+    (signal) => query(`SELECT count(*) AS events, sum(dur_ns) AS ns ${from}`, [param, name], signal),
     [],
   );
   const sorted = `ORDER BY ${order === "time" ? "start_ns" : "dur_ns DESC"}, trace_id, id LIMIT ${PAGE} OFFSET ${page * PAGE}`;
-  const matches = useLoad((signal) => query(`SELECT ${PLACED} ${from} ${sorted}`, [param, text], signal), [sorted]);
+  const matches = useLoad((signal) => query(`SELECT ${PLACED} ${from} ${sorted}`, [param, name], signal), [sorted]);
   const total = totals.value?.[0].events ?? 0;
 
   /** @param {number} by */
