@@ -1,0 +1,77 @@
+"""What a dashboard is made of, apart from any data source."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+_UNITS = {"ns": "ns", "bytes": "bytes", "pct": "percent", "gbps": "GBs"}
+_TEXT = {
+    *("cause", "change", "choice", "code", "collective", "format", "host", "label", "message", "module", "name"),
+    *("process_group", "run", "source", "worker"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a result. Its name gives its type, its unit and its heading."""
+
+    name: str
+
+    @property
+    def type(self) -> Literal["string", "number", "timestamp"]:
+        if self.name == "time" or self.name.endswith("_at"):
+            return "timestamp"
+        return "string" if self.name in _TEXT else "number"
+
+    @property
+    def unit(self) -> str | None:
+        return _UNITS.get(self.name.rpartition("_")[2])
+
+    @property
+    def heading(self) -> str:
+        stem = self.name.rpartition("_")[0] if self.unit else self.name
+        return stem.replace("_", " ").capitalize()
+
+
+@dataclass(frozen=True)
+class Link:
+    """Opens the dashboard `board`, with `query` as its URL's query."""
+
+    title: str
+    board: str
+    query: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`columns` names those of `sql`, in order. Bars take a text and numbers, a series a time, a text and a number."""
+
+    kind: Literal["table", "totals", "bars", "stacks", "series", "flame"]
+    title: str
+    description: str
+    columns: str
+    sql: str
+    width: int = 12
+    height: int = 9
+    links: dict[str, list[Link]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`sql` gives the options, as the text column `choice`. A hidden variable always stands for all of them."""
+
+    name: str
+    sql: str
+    picks: Literal["one", "many", "hidden"]
+
+
+@dataclass(frozen=True)
+class Board:
+    """With no `since`, the dashboard ignores the time range."""
+
+    name: str
+    title: str
+    variables: list[Variable]
+    panels: list[Panel]
+    since: str | None = None
