@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from bench import files, serving, sizes
+from bench import analyses, files, serving, sizes
 from bench.measure import Row
 from bench.workloads import Workloads
 
@@ -16,6 +16,8 @@ SUITES: dict[str, Callable[[Workloads], Iterator[Row]]] = {
     "server": serving.one_trace,
     "large": serving.large_store,
     "many": serving.many_small_traces,
+    "analyses": analyses.library,
+    "report": analyses.report,
 }
 
 

@@ -33,7 +33,7 @@ pub use export::ExportFormat;
 pub use find::{Found, find_traces};
 pub use parts::{Part, PartOutcome};
 pub use planedb_ingest::{Error as IngestError, IngestOptions, MAX_FILES, MAX_TRACE_BYTES, parse_time};
-pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, write_batches};
+pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, format_ns, write_batches};
 pub use planedb_schema::{InvalidTraceId, TraceId, Warning, records, xplane};
 pub use planedb_storage::Error as StorageError;
 pub use report::{IngestReport, IngestedTrace, SkippedFile};

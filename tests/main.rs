@@ -1,6 +1,7 @@
 //! End-to-end tests: a trace, a query and the expected rows. They form one binary, since each binary
 //! that links DataFusion costs seconds to build.
 
+mod analyses;
 mod bad_input;
 mod chrome;
 mod cli;

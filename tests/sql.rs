@@ -91,7 +91,7 @@ fn parameters_are_values_and_never_sql() {
 fn information_schema_lists_the_tables() {
     let db = Database::in_memory();
     assert_eq!(
-        rows(&db, "SELECT table_name FROM information_schema.tables WHERE table_schema = 'public' ORDER BY 1"),
+        rows(&db, "SELECT table_name FROM information_schema.tables WHERE table_type = 'BASE TABLE' ORDER BY 1"),
         ["events", "kernels", "lines", "links", "planes", "runs", "traces", "warnings"]
     );
     assert_eq!(rows(&db, "DESCRIBE runs").len(), 5);

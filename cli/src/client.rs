@@ -6,20 +6,27 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use planedb::arrow::ipc::reader::StreamReader;
-use planedb::{IngestOptions, IngestReport};
+use planedb::{IngestOptions, IngestReport, TraceId};
+use serde_json::{Value, json};
 use ureq::http::Response;
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, RequestBuilder};
 
+#[derive(Clone)]
 pub(crate) struct Client {
     agent: Agent,
     url: String,
+    token: Option<String>,
 }
 
 impl Client {
-    pub(crate) fn new(url: &str) -> Self {
+    pub(crate) fn new(url: &str, token: Option<String>) -> Self {
         let scheme = if url.contains("://") { "" } else { "http://" };
         let agent = Agent::config_builder().http_status_as_error(false).build().into();
-        Self { agent, url: format!("{scheme}{}", url.trim_end_matches('/')) }
+        Self { agent, url: format!("{scheme}{}", url.trim_end_matches('/')), token }
+    }
+
+    fn signed<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        self.token.iter().fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
     }
 
     pub(crate) fn ingest(&self, path: &Path, options: &IngestOptions) -> Result<IngestReport> {
@@ -34,16 +41,26 @@ impl Client {
         let named = named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
         let labels = options.labels.iter().map(|(key, value)| (format!("label.{key}"), value.clone()));
         let send = || {
-            let request = self.agent.post(format!("{}/ingest", self.url)).query_pairs(named.chain(labels));
+            let request = self.signed(self.agent.post(format!("{}/ingest", self.url))).query_pairs(named.chain(labels));
             anyhow::Ok(serde_json::from_reader(self.body_of(request.send(File::open(path)?))?)?)
         };
         send().with_context(|| path.display().to_string())
     }
 
     /// The rows as Arrow, so that they print just as those of a local query do.
-    pub(crate) fn query(&self, sql: &str) -> Result<StreamReader<impl Read + use<>>> {
-        let reply = self.agent.post(format!("{}/query", self.url)).query("format", "arrow").send(sql);
+    pub(crate) fn query(&self, sql: &str, params: &Value) -> Result<StreamReader<impl Read + use<>>> {
+        let request = self.signed(self.agent.post(format!("{}/query", self.url))).query("format", "arrow");
+        let reply = request.send(json!({"sql": sql, "params": params}).to_string());
         Ok(StreamReader::try_new(self.body_of(reply)?, None)?)
+    }
+
+    pub(crate) fn delete(&self, id: TraceId) -> Result<()> {
+        self.body_of(self.signed(self.agent.delete(format!("{}/traces/{id}", self.url))).call()).map(drop)
+    }
+
+    pub(crate) fn export(&self, id: TraceId, format: &str) -> Result<impl Read + use<>> {
+        let request = self.signed(self.agent.get(format!("{}/traces/{id}/export", self.url)));
+        self.body_of(request.query("format", format).call())
     }
 
     fn body_of(&self, reply: Result<Response<Body>, ureq::Error>) -> Result<impl Read + use<>> {
@@ -53,7 +70,7 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
-        match serde_json::from_reader(body).unwrap_or(serde_json::Value::Null)["error"]["message"].as_str() {
+        match serde_json::from_reader(body).unwrap_or(Value::Null)["error"]["message"].as_str() {
             Some(message) => bail!("{message}"),
             None => bail!("{} replied {status}: is it a planedb server?", self.url),
         }

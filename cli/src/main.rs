@@ -1,24 +1,25 @@
 //! The `planedb` command line.
 
-mod args;
 mod client;
+mod commands;
 mod files;
-mod ingest;
+mod output;
 mod progress;
-mod query;
-mod serve;
+mod selection;
+mod source;
+mod target;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use crate::args::Command;
+use crate::commands::Command;
 
 /// Its huge pages spare most of the page faults that a trace's columns would cost.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// mimalloc keeps freed memory for a second. That suits a server, but outlasts a whole command, whose
-/// peak it raises by a fifth.
+/// mimalloc keeps freed memory for a second. Queries reuse it, but it outlasts a whole ingest, whose peak
+/// it raises by a fifth.
 #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
 fn return_freed_memory_at_once() {
     const MI_OPTION_PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
@@ -27,26 +28,28 @@ fn return_freed_memory_at_once() {
 }
 
 fn main() -> ExitCode {
-    let command = args::parse();
-    if !matches!(command, Command::Serve(_)) {
+    let command = Command::from_process();
+    if matches!(command, Command::Ingest(_)) {
         return_freed_memory_at_once();
     }
     let default_level = if matches!(command, Command::Serve(_)) { "warn,planedb=info" } else { "warn" };
     env_logger::init_from_env(env_logger::Env::new().filter_or("PLANEDB_LOG", default_level));
-    let outcome = match command {
-        Command::Query(args) => query::run(args),
-        Command::Ingest(args) => ingest::run(args),
-        Command::Serve(args) => serve::run(args),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+    let failure = command.failure();
+    command.run().unwrap_or_else(|error| {
         // The reader of the output has seen enough, as `head` does.
-        Err(error) if matches!(error.downcast_ref(), Some(planedb::QueryError::Io(it)) if it.kind() == ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
+        if is_broken_pipe(&error) {
+            return ExitCode::SUCCESS;
         }
-        Err(error) => {
-            progress::say(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+        progress::say(format_args!("error: {error:#}"));
+        failure
+    })
+}
+
+/// Whether standard output was closed. A broken connection comes with a context, and is a failure.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    let cause = match error.downcast_ref() {
+        Some(planedb::QueryError::Io(cause)) => Some(cause),
+        _ => error.downcast_ref().filter(|_| error.chain().count() == 1),
+    };
+    cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe)
 }

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
-/// Writes a line to standard error. Traces choose some of the words, so control characters that could
-/// command a terminal are left out.
+/// Traces choose some of the words in a message, so control characters that could command a terminal are left out.
+pub(crate) fn harmless(message: impl Display) -> String {
+    message.to_string().replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
+}
+
+/// Writes a line to standard error.
 pub(crate) fn say(message: impl Display) {
-    let line = message.to_string().replace(|character: char| character.is_control() && character != '\n', "\u{fffd}");
     // There is nowhere else to report a failure to.
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(std::io::stderr(), "{}", harmless(message));
 }
 
 /// Runs `work` on the `index`th of `count` files, with a spinner if standard error is a terminal.

@@ -13,8 +13,8 @@ pub const MAX_FILES: usize = 100_000;
 /// A file with one of these endings is meant as a trace, so it is an error if it is none.
 const TRACE_ENDINGS: [&str; 4] = [".xplane.pb", ".trace.json", ".paddle_trace.pb", ".paddle_trace.json"];
 /// On disk, where a folder may also hold a data set, only files with these endings are looked into.
-const LIKELY_ENDINGS: [&str; 9] =
-    [".pb", ".json", ".jsonl", ".ndjson", ".sqlite", ".sqlite3", ".db", ".planedb", ".nsys-rep"];
+const LIKELY_ENDINGS: [&str; 10] =
+    [".pb", ".json", ".jsonl", ".ndjson", ".sqlite", ".sqlite3", ".db", ".planedb", ".events", ".nsys-rep"];
 
 /// A file's path within its folder, and the file.
 pub type Member = (String, TraceFile);

@@ -1,5 +1,6 @@
 //! Arrow arrays of the types that the tables declare.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -37,7 +38,10 @@ pub(crate) fn optional_texts<'a>(values: impl IntoIterator<Item = Option<&'a str
 ///
 /// Pointing into a trace's own texts would copy nothing, but DataFusion would then count all those
 /// texts against its memory for every batch, and Arrow IPC would send them with every batch.
-pub(crate) fn gather<'a>(keys: impl Iterator<Item = Option<u32>>, text: impl Fn(u32) -> &'a str) -> Result<ArrayRef> {
+pub(crate) fn gather<'a, K: Copy + Eq + Hash>(
+    keys: impl Iterator<Item = Option<K>>,
+    text: impl Fn(K) -> &'a str,
+) -> Result<ArrayRef> {
     let mut distinct = StringViewBuilder::new();
     let mut positions = HashMap::default();
     let mut indices = UInt32Builder::with_capacity(keys.size_hint().0);

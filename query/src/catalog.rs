@@ -163,6 +163,7 @@ fn lines(traces: &[Arc<TraceReader>], _: &Schema) -> Result<Vec<ArrayRef>> {
         integers(rows.iter().map(|&(_, id, _)| id)),
         texts(rows.iter().map(|(.., line)| &line.name)),
         optional_integers(rows.iter().map(|(.., line)| line.tid)),
+        integers(rows.iter().map(|(.., line)| line.rows.end - line.rows.start)),
     ];
     Ok([identity(traces, rows.iter().map(|row| row.0))?, own].concat())
 }

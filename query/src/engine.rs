@@ -19,7 +19,7 @@ use tokio::runtime::Runtime;
 
 use crate::rows::Message;
 use crate::scan::Traces;
-use crate::{Error, Query, Rows, catalog, functions, statement, walk};
+use crate::{Error, Query, Rows, analysis, catalog, functions, statement, walk};
 
 /// How long a query may take, including the time for which its reader keeps it waiting.
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -34,6 +34,8 @@ const STACK_BYTES: usize = 256 << 20;
 #[derive(Debug)]
 pub struct Engine {
     state: SessionState,
+    /// The views are planned in it.
+    _context: Arc<parking_lot::RwLock<SessionState>>,
     runtime: Option<Runtime>,
 }
 
@@ -52,10 +54,11 @@ impl Engine {
         catalog::register(&context)?;
         functions::register(&context);
         walk::register(&context);
+        analysis::register(&context)?;
 
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.enable_time().thread_name("planedb-query").thread_stack_size(STACK_BYTES).build()?;
-        Ok(Self { state: context.state(), runtime: Some(runtime) })
+        Ok(Self { state: context.state(), _context: context.state_ref(), runtime: Some(runtime) })
     }
 
     /// Runs one statement over `traces`, as far as its first rows. Dropping the future or the rows

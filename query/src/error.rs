@@ -49,7 +49,8 @@ impl From<DataFusionError> for Error {
                 other => other.to_string(),
             },
             DataFusionError::Plan(message) if message.starts_with("table '") && message.ends_with("' not found") => {
-                let names = tables::ALL.map(|table| table.name).join(", ");
+                let names = tables::ALL.map(|table| table.name).into_iter().chain(crate::analysis::names());
+                let names = names.collect::<Vec<_>>().join(", ");
                 format!("{}; the tables are {names}", message.replace("datafusion.public.", ""))
             }
             DataFusionError::Plan(message) | DataFusionError::Execution(message) => message.clone(),

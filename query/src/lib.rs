@@ -13,6 +13,7 @@
 //! # Ok::<(), planedb_query::Error>(())
 //! ```
 
+mod analysis;
 mod arrays;
 mod catalog;
 mod engine;
@@ -27,6 +28,6 @@ mod walk;
 
 pub use engine::Engine;
 pub use error::Error;
-pub use output::{Format, write_batches};
+pub use output::{Format, format_ns, write_batches};
 pub use query::{Param, Query};
 pub use rows::Rows;

@@ -2,6 +2,10 @@
 
 use std::collections::HashMap;
 
+use serde_json::Value;
+
+use crate::Error;
+
 /// SQL text with the values of its parameters.
 ///
 /// A parameter stands for one value and is never read as SQL, whatever it holds.
@@ -30,6 +34,29 @@ impl Query {
     pub fn bind_named(mut self, name: &str, value: impl Into<Param>) -> Self {
         self.params.insert(name.trim_start_matches('$').to_owned(), value.into());
         self
+    }
+
+    /// Gives the values in a JSON array, as [`Self::bind`] does, or in an object, as [`Self::bind_named`] does.
+    pub fn bind_json(self, json: &str) -> Result<Self, Error> {
+        let param = |value: Value| {
+            let param = match &value {
+                Value::Null => Some(Param::Null),
+                Value::Bool(value) => Some(Param::Bool(*value)),
+                Value::String(text) => Some(Param::Text(text.clone())),
+                Value::Number(number) if number.is_f64() => number.as_f64().map(Param::Float),
+                other => other.as_i64().map(Param::Int),
+            };
+            let types = "text, a signed 64-bit integer, a float, a boolean or null";
+            param.ok_or_else(|| Error::Sql(format!("a parameter must be {types}, not {value}")))
+        };
+        match serde_json::from_str(json) {
+            Ok(Value::Null) => Ok(self),
+            Ok(Value::Array(values)) => values.into_iter().try_fold(self, |query, it| Ok(query.bind(param(it)?))),
+            Ok(Value::Object(values)) => {
+                values.into_iter().try_fold(self, |query, (name, value)| Ok(query.bind_named(&name, param(value)?)))
+            }
+            _ => Err(Error::Sql("`params` must be a JSON array, for $1 and $2, or an object, for $name".to_owned())),
+        }
     }
 }
 

@@ -84,6 +84,14 @@ impl Kind {
 pub struct KindSet(pub u32);
 
 impl KindSet {
+    /// The set of these kinds.
+    pub const fn of(kinds: &[Kind]) -> Self {
+        match kinds {
+            [] => Self(0),
+            [first, rest @ ..] => Self(Self::of(rest).0 | 1 << *first as u32),
+        }
+    }
+
     /// Whether `kind` is a member.
     pub fn contains(self, kind: Kind) -> bool {
         self.0 & (1 << kind as u32) != 0

@@ -12,6 +12,7 @@
 //! ```
 
 mod events;
+pub mod hlo;
 mod id;
 mod json;
 mod kind;

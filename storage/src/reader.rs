@@ -3,9 +3,11 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use planedb_schema::{
     Context, Events, Extent, Kind, Line, Link, LinkedTrace, Plane, Shape, Source, Summary, TextId, Texts,
 };
+use rayon::prelude::*;
 
 use crate::Result;
 use crate::segments::plan_blocks;
@@ -49,6 +51,23 @@ pub struct EventParts {
     pub context: bool,
     pub step: bool,
     pub numbers: bool,
+}
+
+impl EventParts {
+    /// Every column.
+    pub const ALL: Self = Self {
+        start: true,
+        duration: true,
+        self_ns: true,
+        id: true,
+        parent_id: true,
+        descendants: true,
+        depth: true,
+        shape: true,
+        context: true,
+        step: true,
+        numbers: true,
+    };
 }
 
 /// What is known of a block without reading it.
@@ -184,6 +203,37 @@ impl TraceReader {
             Body::Memory(trace) => Ok(trace.texts.clone()),
             Body::Stored(trace) => trace.texts(tier),
         }
+    }
+
+    /// At least these parts, but for the numbers, of the events on some lines, which are in order. They
+    /// have their rows in the trace. Other rows may be zero, and then take no memory.
+    pub fn events(&self, lines: &[&Line], parts: EventParts) -> Result<Arc<Events>> {
+        if let Body::Memory(trace) = &self.0 {
+            return Ok(Arc::clone(&trace.events));
+        }
+        let is_wanted = |block: &BlockInfo| {
+            let next = lines.get(lines.partition_point(|line| line.rows.end as usize <= block.rows.start));
+            next.is_some_and(|line| (line.rows.start as usize) < block.rows.end)
+        };
+        let count = self.summary().events as usize;
+        let (all, blocks) = (Mutex::new(Events::default()), self.blocks()?);
+        blocks.par_iter().enumerate().filter(|(_, block)| is_wanted(block)).try_for_each(|(index, _)| {
+            let Block { events, first_row, .. } = self.block(index, EventParts { numbers: false, ..parts })?;
+            let all = &mut *all.lock();
+            macro_rules! place {
+                ($($column:ident),*) => {$(
+                    if !events.$column.is_empty() {
+                        if all.$column.is_empty() {
+                            all.$column = vec![0; count];
+                        }
+                        all.$column[first_row..][..events.$column.len()].copy_from_slice(&events.$column);
+                    }
+                )*};
+            }
+            place!(start_ps, dur_ps, self_ns, id, parent_id, descendants, depth, shape, context, step);
+            Result::Ok(())
+        })?;
+        Ok(Arc::new(all.into_inner()))
     }
 
     /// At least these parts of one of [`Self::blocks`].

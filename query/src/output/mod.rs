@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod table;
+mod units;
 
 use std::io::Write;
 use std::sync::Arc;
@@ -14,14 +15,17 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+pub use self::units::format_ns;
 use crate::Error;
 
 /// A way to write a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// Aligned columns, for people.
+    /// Aligned columns, for people. Columns whose names end in `_ns`, `_bytes` or `_pct` are rounded and have units.
     Table,
+    /// [`Self::Table`], with long text cut to fit a terminal of this many columns.
+    FittedTable(u16),
     /// One array of objects.
     Json,
     /// One object on each line.
@@ -44,7 +48,8 @@ pub fn write_batches(
     mut out: impl Write + Send,
 ) -> Result<(), Error> {
     match format {
-        Format::Table => table::write(schema, batches, &mut out)?,
+        Format::Table => table::write(schema, batches, None, &mut out)?,
+        Format::FittedTable(width) => table::write(schema, batches, Some(width.into()), &mut out)?,
         Format::Json => json::write_array(batches, &mut out)?,
         Format::Ndjson => json::write_lines(batches, &mut out)?,
         Format::Csv | Format::RawCsv => csv::write(schema, batches, format == Format::Csv, &mut out)?,

@@ -51,7 +51,8 @@ pub(super) fn trace_column<'a>(column: EventColumn, traces: impl Iterator<Item =
     }
 }
 
-fn repeated(column: EventColumn, trace: &TraceReader, count: usize) -> Result<ArrayRef> {
+/// A column of the trace level, for `count` rows of one trace.
+pub(crate) fn repeated(column: EventColumn, trace: &TraceReader, count: usize) -> Result<ArrayRef> {
     let value = trace_column(column, [trace.summary()].into_iter());
     Ok(arrow::compute::take(&value, &UInt32Array::from_value(0, count), None)?)
 }

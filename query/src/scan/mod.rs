@@ -25,9 +25,11 @@ use planedb_schema::tables::{self, EventColumn, Table};
 use planedb_schema::{Kind, KindSet};
 use planedb_storage::{Snapshot, TraceReader};
 
+pub(crate) use self::columns::repeated;
 pub(crate) use self::filters::{Filters, is_about_traces};
 pub(crate) use self::source::Source;
-use self::trace::{Metrics, Share, TraceScan};
+pub(crate) use self::trace::Metrics;
+use self::trace::{Share, TraceScan};
 
 /// A scan of fewer events than this is not worth a second thread.
 const EVENTS_FOR_A_PARTITION: u64 = 1 << 16;
@@ -144,7 +146,7 @@ impl TableProvider for EventsTable {
 }
 
 /// Lets a deadline or a cancellation act between blocks, even where no row passes the filters.
-async fn yielding<T>(item: T) -> Result<T> {
+pub(crate) async fn yielding<T>(item: T) -> Result<T> {
     tokio::task::consume_budget().await;
     Ok(item)
 }

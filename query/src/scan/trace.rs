@@ -16,7 +16,7 @@ use crate::error::external;
 
 /// What `EXPLAIN ANALYZE` shows of a scan.
 #[derive(Clone)]
-pub(super) struct Metrics {
+pub(crate) struct Metrics {
     lines: PruningMetrics,
     blocks: PruningMetrics,
     bytes: Count,
@@ -29,7 +29,7 @@ fn record(metrics: &PruningMetrics, all: usize, kept: usize) {
 }
 
 impl Metrics {
-    pub(super) fn count_traces(set: &ExecutionPlanMetricsSet, all: usize, kept: usize) {
+    pub(crate) fn count_traces(set: &ExecutionPlanMetricsSet, all: usize, kept: usize) {
         record(&MetricBuilder::new(set).pruning_metrics("traces_pruned", 0), all, kept);
     }
 

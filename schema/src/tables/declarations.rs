@@ -15,6 +15,10 @@ const PLANE_ID: Column = as_in_events(EventColumn::PlaneId);
 /// Every table.
 pub static ALL: [&Table; 8] = [&RUNS, &TRACES, &PLANES, &LINES, &EVENTS, &KERNELS, &LINKS, &WARNINGS];
 
+/// The columns by which a filter skips whole traces, for other tables to begin with.
+pub static TRACE_COLUMNS: Table =
+    Table { name: "", doc: "", extends: None, columns: COLUMNS.split_at(EventColumn::PlaneId as usize).0 };
+
 /// The `runs` table.
 pub static RUNS: Table = Table {
     name: "runs",
@@ -80,6 +84,7 @@ pub static LINES: Table = Table {
         as_in_events(EventColumn::LineId),
         as_in_events(EventColumn::Line),
         nullable("tid", Integer, "The source's key for a thread, which is not always the system's thread id."),
+        required("events", Integer, "How many events it has."),
     ],
 };
 

@@ -5,12 +5,11 @@
 mod declarations;
 mod event_columns;
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 
-pub use declarations::{ALL, EVENTS, KERNELS, LINES, LINKS, PLANES, RUNS, TRACES, WARNINGS};
+pub use declarations::{ALL, EVENTS, KERNELS, LINES, LINKS, PLANES, RUNS, TRACE_COLUMNS, TRACES, WARNINGS};
 pub use event_columns::EventColumn;
 
 /// The field metadata that marks a text column as holding JSON: Arrow's canonical extension type.
@@ -24,26 +23,35 @@ pub const TIME_ZONE: &str = "+00:00";
 pub struct Table {
     /// Its name.
     pub name: &'static str,
-    doc: &'static str,
+    /// What its rows are, in Markdown.
+    pub doc: &'static str,
     /// A table whose columns this one begins with.
-    extends: Option<&'static Table>,
-    columns: &'static [Column],
+    pub extends: Option<&'static Table>,
+    /// Its other columns.
+    pub columns: &'static [Column],
 }
 
 /// A column of a [`Table`].
 #[derive(Clone, Copy, Debug)]
-struct Column {
-    name: &'static str,
-    column_type: Type,
-    nullable: bool,
-    doc: &'static str,
+pub struct Column {
+    /// Its name.
+    pub name: &'static str,
+    /// Its type.
+    pub column_type: Type,
+    /// Whether it can be null.
+    pub nullable: bool,
+    /// What it means, in Markdown.
+    pub doc: &'static str,
 }
 
+/// The type of a [`Column`].
 #[derive(Clone, Copy, Debug)]
-enum Type {
+#[expect(missing_docs, reason = "the names say all")]
+pub enum Type {
     Text,
     Integer,
     Float,
+    Boolean,
     Timestamp,
     Json,
 }
@@ -62,6 +70,7 @@ impl Column {
             Type::Text | Type::Json => DataType::Utf8View,
             Type::Integer => DataType::Int64,
             Type::Float => DataType::Float64,
+            Type::Boolean => DataType::Boolean,
             Type::Timestamp => DataType::Timestamp(TimeUnit::Nanosecond, Some(TIME_ZONE.into())),
         };
         let field = Field::new(self.name, data_type, self.nullable);
@@ -81,6 +90,21 @@ impl Table {
         let fields: Vec<_> = inherited.iter().chain(self.columns).map(Column::field).collect();
         Arc::new(Schema::new(fields))
     }
+
+    /// The table's section of a reference page.
+    pub fn reference(&self) -> String {
+        let rows = self.columns.iter().map(|column| {
+            let type_name = format!("{:?}", column.column_type).to_lowercase();
+            (column.name, type_name + if column.nullable { "?" } else { "" }, column.doc)
+        });
+        section(self.name, self.doc, rows)
+    }
+}
+
+/// A section of a reference page, given each column's name, type and meaning.
+pub fn section<'a>(title: &str, doc: &str, columns: impl Iterator<Item = (&'a str, String, &'a str)>) -> String {
+    let head = format!("\n## `{title}`\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|\n", doc.trim());
+    columns.fold(head, |text, (name, type_name, doc)| text + &format!("| `{name}` | {type_name} | {} |\n", doc.trim()))
 }
 
 /// Whether a column is marked as holding JSON text.
@@ -94,16 +118,10 @@ pub fn reference() -> String {
         "# Tables\n\n\
          <!-- Generated from schema/src/tables. To update: UPDATE_DOCS=1 cargo test -p planedb-schema -->\n\n\
          Integers have 64 bits, and timestamps are UTC nanoseconds. A type with `?` can be null.\n\
-         [SQL](sql.md) describes the functions, and [linking](linking.md) how the tree and the attribution come about.\n",
+         [SQL](sql.md) describes the functions, [analyses](analyses.md) the views, and [linking](linking.md) how the tree and the\n\
+         attribution come about.\n",
     );
-    for table in ALL {
-        let _ = write!(page, "\n## `{}`\n\n{}\n\n| Column | Type | Meaning |\n|---|---|---|\n", table.name, table.doc);
-        for column in table.columns {
-            let type_name = format!("{:?}", column.column_type).to_lowercase();
-            let mark = if column.nullable { "?" } else { "" };
-            let _ = writeln!(page, "| `{}` | {type_name}{mark} | {} |", column.name, column.doc);
-        }
-    }
+    page.extend(ALL.map(Table::reference));
     page
 }
 

@@ -8,7 +8,7 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::Response;
-use planedb::{Format, Param, Query};
+use planedb::{Format, Query};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -44,7 +44,8 @@ pub(super) async fn from_url(
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
     let sql: String = params.take("sql")?.ok_or_else(|| ApiError::bad_request("give the SQL in `sql=`, or POST it"))?;
-    let query = bind(Query::new(sql), params.take("params")?.unwrap_or_default())?;
+    let values: Option<String> = params.take("params")?;
+    let query = Query::new(sql).bind_json(values.as_deref().unwrap_or("null")).map_err(ApiError::bad_request)?;
     answer(&app, query, output(params, &headers)?).await
 }
 
@@ -63,7 +64,7 @@ pub(super) async fn from_body(
         let invalid =
             |error| ApiError::bad_request(format_args!(r#"expected {{"sql": "...", "params": [...]}}: {error}"#));
         let JsonBody { sql, params } = serde_json::from_str(text).map_err(invalid)?;
-        bind(Query::new(sql), params)?
+        Query::new(sql).bind_json(&params.to_string()).map_err(ApiError::bad_request)?
     } else {
         Query::new(text)
     };
@@ -73,30 +74,6 @@ pub(super) async fn from_body(
 pub(super) async fn answer(app: &App, query: Query, (format, content_type): Output) -> Result<Response, ApiError> {
     let rows = app.db.query_async(query).await?;
     streaming::reply(content_type, move |out| Ok(rows.write(format, out)?)).await
-}
-
-fn bind(query: Query, params: Value) -> Result<Query, ApiError> {
-    match params {
-        Value::Null => Ok(query),
-        Value::Array(values) => values.into_iter().try_fold(query, |query, value| Ok(query.bind(param(value)?))),
-        Value::Object(values) => {
-            values.into_iter().try_fold(query, |query, (name, value)| Ok(query.bind_named(&name, param(value)?)))
-        }
-        _ => Err(ApiError::bad_request("`params` must be an array, for $1 and $2, or an object, for $name")),
-    }
-}
-
-fn param(value: Value) -> Result<Param, ApiError> {
-    let param = match &value {
-        Value::Null => Some(Param::Null),
-        Value::Bool(value) => Some(Param::Bool(*value)),
-        Value::String(text) => Some(Param::Text(text.clone())),
-        Value::Number(number) if number.is_f64() => number.as_f64().map(Param::Float),
-        other => other.as_i64().map(Param::Int),
-    };
-    let message =
-        format_args!("a parameter must be text, a signed 64-bit integer, a float, a boolean or null, not {value}");
-    param.ok_or_else(|| ApiError::bad_request(message))
 }
 
 /// `format=` if given, else the known type that `Accept` likes best, else JSON.

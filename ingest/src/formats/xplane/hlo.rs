@@ -1,6 +1,7 @@
 //! The op names in the HLO modules that a profile embeds.
 
 use foldhash::HashMap;
+use planedb_schema::hlo::{self, Program};
 
 use crate::formats::stats::Stats;
 use crate::formats::wire::{Fields, Result};
@@ -22,16 +23,8 @@ pub(super) struct Modules {
 impl Modules {
     pub(super) fn find(recording: &Recording) -> Self {
         let mut modules = Self::default();
-        let texts = &recording.texts;
-        for definition in &recording.source.definitions {
-            let proto = definition.stats.iter().find_map(|stat| match stat.value {
-                planedb_schema::Value::Bytes(blob) if texts[stat.key].eq_ignore_ascii_case("Hlo Proto") => Some(blob),
-                _ => None,
-            });
-            let Some(blob) = proto else { continue };
-            let (name, id_in_name) = split_module_title(&texts[definition.name]);
-            let id_in_stats = Stats::new(&definition.stats, texts).constant("program_id");
-            modules.by_program.insert(id_in_stats.or(id_in_name).unwrap_or(definition.id), blob);
+        for Program { name, id, blob } in hlo::programs(&recording.source, |id| &recording.texts[id]) {
+            modules.by_program.insert(id, blob);
             modules.by_name.entry(name.to_owned()).and_modify(|shared| *shared = None).or_insert(Some(blob));
         }
         modules
@@ -52,15 +45,6 @@ impl Modules {
         });
         names.get(instruction).map(String::as_str)
     }
-}
-
-/// Splits `jit_step(12)` into the module's name and its program id.
-pub(super) fn split_module_title(title: &str) -> (&str, Option<i64>) {
-    let split = || {
-        let (name, id) = title.strip_suffix(')')?.rsplit_once('(')?;
-        Some((name, Some(id.parse().or_else(|_| id.parse().map(u64::cast_signed)).ok()?)))
-    };
-    split().unwrap_or((title, None))
 }
 
 /// The contents of every field of this number.

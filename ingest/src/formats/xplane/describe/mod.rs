@@ -4,10 +4,11 @@ mod exported;
 mod gpu;
 mod host;
 
+use planedb_schema::hlo::split_module_title;
 use planedb_schema::{Field, Kind, NumberType, Shape, TextId, Value};
 
 use super::events::{RawEvent, RawStat};
-use super::hlo::{self, Modules};
+use super::hlo::Modules;
 use super::metadata::{Metadata, warn_of_unknown_id};
 use super::ports::ports;
 use super::roles::LineRole;
@@ -63,7 +64,7 @@ impl Describer {
             LineRole::TpuOps => draft.tpu_op(Kind::DeviceOp),
             LineRole::TpuAsyncOps => draft.tpu_op(Kind::Derived),
             LineRole::TpuModules => {
-                draft.hints.own.module = draft.label(hlo::split_module_title(&name).0);
+                draft.hints.own.module = draft.label(split_module_title(&name).0);
                 Kind::Derived
             }
             LineRole::TpuSteps | LineRole::Derived => Kind::Derived,

@@ -1,12 +1,28 @@
 //! `planedb serve`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
+use clap::Args;
 use planedb::Database;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::ServeArgs;
 use crate::progress::say;
+use crate::target::DEFAULT_DATA;
+
+#[derive(Debug, Args)]
+pub(crate) struct ServeArgs {
+    /// The store's folder
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    pub data: PathBuf,
+    /// The address to listen on. Anyone who can reach it can read and write the store
+    #[arg(long, env = "PLANEDB_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7460")]
+    pub listen: String,
+    /// How long a trace in parts waits for its next one, before what has come is linked [default: 3600]
+    #[arg(long, env = "PLANEDB_PART_TIMEOUT", value_name = "SECONDS")]
+    pub part_timeout: Option<u64>,
+}
 
 pub(crate) fn run(args: ServeArgs) -> Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {

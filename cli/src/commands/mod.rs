@@ -1,0 +1,106 @@
+//! The commands. Each module has its own arguments.
+
+mod diff;
+mod export;
+mod ingest;
+mod list;
+mod query;
+mod remove;
+mod report;
+mod serve;
+mod shell;
+mod tree;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::target::Target;
+
+/// SQL over ML and GPU profiles, with each kernel linked to the code that caused it.
+#[derive(Debug, Parser)]
+#[command(name = "planedb", version)]
+pub(crate) enum Command {
+    /// Say where the time went, and what to look at first
+    Report(report::ReportArgs),
+    /// Run SQL over trace files, a store or a server, or with no SQL start a shell
+    Query(query::QueryArgs),
+    /// Say what changed between two runs or files
+    Diff(diff::DiffArgs),
+    /// Print a call tree with times
+    Tree(tree::TreeArgs),
+    /// Link traces and store them
+    Ingest(ingest::IngestArgs),
+    /// List traces or runs
+    Ls(list::ListArgs),
+    /// Remove traces or a run from a store
+    Rm(remove::RemoveArgs),
+    /// Write a trace in a format that other tools open
+    Export(export::ExportArgs),
+    /// Serve a store over HTTP
+    Serve(serve::ServeArgs),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    /// Parses the process's arguments, and exits if they are wrong.
+    pub(crate) fn from_process() -> Self {
+        let matches = Self::command().get_matches();
+        let mut command = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if let Some(((target, reads_files), (_, matches))) = command.target().zip(matches.subcommand())
+            && let Err(message) = target.settle(matches, reads_files)
+        {
+            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        command
+    }
+
+    /// Where its store is, and whether it reads files beside or in place of one.
+    fn target(&mut self) -> Option<(&mut Target, bool)> {
+        match self {
+            Self::Report(report::ReportArgs { selection, .. })
+            | Self::Tree(tree::TreeArgs { selection, .. })
+            | Self::Ls(list::ListArgs { selection, .. }) => Some((&mut selection.target, !selection.paths.is_empty())),
+            Self::Export(args) => Some(args.target()),
+            Self::Query(args) => Some(args.target()),
+            Self::Diff(args) => Some(args.target()),
+            Self::Ingest(ingest::IngestArgs { target, .. }) | Self::Rm(remove::RemoveArgs { target, .. }) => {
+                Some((target, false))
+            }
+            Self::Serve(_) | Self::Completions { .. } => None,
+        }
+    }
+
+    /// The status after an error. `diff` keeps 1 for a regression, as the system's `diff` does for a difference.
+    pub(crate) fn failure(&self) -> ExitCode {
+        if matches!(self, Self::Diff(_)) { 2.into() } else { ExitCode::FAILURE }
+    }
+
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Diff(args) => return diff::run(&args),
+            Self::Report(args) => report::run(&args)?,
+            Self::Query(args) => query::run(args)?,
+            Self::Tree(args) => tree::run(&args)?,
+            Self::Ingest(args) => ingest::run(args)?,
+            Self::Ls(args) => list::run(&args)?,
+            Self::Rm(args) => remove::run(&args)?,
+            Self::Export(args) => export::run(&args)?,
+            Self::Serve(args) => serve::run(args)?,
+            Self::Completions { shell } => {
+                // The generator panics if it cannot write.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "planedb", &mut script);
+                std::io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

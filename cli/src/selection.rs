@@ -1,0 +1,123 @@
+//! The options that pick some traces.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use planedb::{IngestOptions, TraceId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::source::Source;
+use crate::target::Target;
+
+const MAX_LISTED: usize = 20;
+
+/// Picks the traces that [`Chosen::params`] names.
+pub(crate) const FILTER: &str = "($run IS NULL OR run = $run) AND ($trace IS NULL OR trace_id = $trace)";
+
+#[derive(Debug, Args)]
+pub(crate) struct Selection {
+    /// Traces to read without storing them. Folders are searched
+    #[arg(value_name = "FILE|DIR")]
+    pub paths: Vec<PathBuf>,
+    /// Only this run
+    #[arg(long, env = "PLANEDB_RUN", value_name = "NAME")]
+    pub run: Option<String>,
+    /// Only the trace with this id, or with an id that starts or ends so
+    #[arg(long, env = "PLANEDB_TRACE", value_name = "ID")]
+    pub trace: Option<String>,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Trace {
+    pub run: String,
+    pub trace_id: TraceId,
+    pub rank: Option<i64>,
+    pub source: Option<String>,
+    pub events: u64,
+}
+
+pub(crate) struct Chosen {
+    pub source: Source,
+    /// In the order in which they were stored.
+    pub traces: Vec<Trace>,
+    run: Option<String>,
+}
+
+/// Some values for a message, one on each line.
+pub(crate) fn listed(values: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
+    let more = values.len().checked_sub(MAX_LISTED).filter(|&more| more > 0).map(|more| format!("and {more} more"));
+    values.take(MAX_LISTED).map(|value| value.to_string()).chain(more).map(|line| format!("\n  {line}")).collect()
+}
+
+impl Trace {
+    fn describe(&self) -> String {
+        let rank = self.rank.map(|rank| format!("  rank {rank}")).unwrap_or_default();
+        format!("{}  {}{rank}  {}", self.trace_id, self.run, self.source.as_deref().unwrap_or_default())
+    }
+}
+
+impl Selection {
+    pub(crate) fn choose(&self) -> Result<Chosen> {
+        self.choose_in(self.source()?)
+    }
+
+    pub(crate) fn source(&self) -> Result<Source> {
+        Source::for_reading(&self.target, !self.paths.is_empty())
+    }
+
+    pub(crate) fn choose_in(&self, source: Source) -> Result<Chosen> {
+        source.load(&self.paths, self.run.as_ref().unwrap_or(&IngestOptions::default().run))?;
+        Chosen::new(source, self.run.as_deref(), self.trace.as_deref())
+    }
+}
+
+impl Chosen {
+    pub(crate) fn new(source: Source, run: Option<&str>, id: Option<&str>) -> Result<Self> {
+        let sql = "SELECT run, trace_id, rank, source, events FROM traces ORDER BY ingested_at, trace_id";
+        let mut traces: Vec<Trace> = source.rows(sql, &Value::Null)?;
+        if let Some(run) = run.filter(|run| !traces.iter().any(|trace| trace.run == *run)) {
+            let runs: BTreeSet<_> = traces.iter().map(|trace| &trace.run).collect();
+            match runs.len() {
+                0 => bail!("there is no run {run:?}: the store is empty"),
+                _ => bail!("there is no run {run:?}. The runs are:{}", listed(runs.into_iter())),
+            }
+        }
+        traces.retain(|trace| run.is_none_or(|run| trace.run == run));
+        if let Some(id) = id.map(str::to_lowercase) {
+            let fits = |own: String| !id.is_empty() && (own.starts_with(&id) || own.ends_with(&id));
+            let (found, others): (Vec<_>, Vec<_>) = traces.into_iter().partition(|it| fits(it.trace_id.to_string()));
+            match found.len() {
+                0 => bail!("there is no trace {id}. The traces are:{}", listed(others.iter().map(Trace::describe))),
+                1 => traces = found,
+                _ => bail!("several traces fit {id}:{}", listed(found.iter().map(Trace::describe))),
+            }
+        }
+        Ok(Self { source, traces, run: run.map(str::to_owned) })
+    }
+
+    /// Narrows the choice to the run that was last added to, and gives how many others there were.
+    pub(crate) fn keep_latest_run(&mut self) -> usize {
+        let runs = self.traces.iter().map(|trace| &trace.run).collect::<BTreeSet<_>>().len();
+        self.run = self.traces.last().map(|trace| trace.run.clone());
+        self.traces.retain(|trace| Some(&trace.run) == self.run.as_ref());
+        runs.saturating_sub(1)
+    }
+
+    pub(crate) fn only(&self) -> Result<TraceId> {
+        match &self.traces[..] {
+            [] => bail!("the store is empty"),
+            [only] => Ok(only.trace_id),
+            several => bail!("choose one trace with --trace:{}", listed(several.iter().map(Trace::describe))),
+        }
+    }
+
+    /// The parameters of [`FILTER`].
+    pub(crate) fn params(&self) -> Value {
+        json!({"run": self.run, "trace": (self.traces.len() == 1).then(|| self.traces[0].trace_id)})
+    }
+}

@@ -1,0 +1,108 @@
+//! A store, files or a server, behind the same calls.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use planedb::arrow::array::RecordBatch;
+use planedb::arrow::datatypes::SchemaRef;
+use planedb::{Database, Format, IngestOptions, IngestReport, Query, QueryError, Rows, write_batches};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::client::Client;
+use crate::files;
+use crate::progress::say;
+use crate::target::Target;
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Local(Arc<Database>),
+    Server(Client),
+}
+
+/// The rows of a query, as they come.
+pub(crate) struct Answer {
+    pub schema: SchemaRef,
+    pub batches: Box<dyn Iterator<Item = Result<RecordBatch, QueryError>> + Send>,
+}
+
+impl From<Rows> for Answer {
+    fn from(rows: Rows) -> Self {
+        Self { schema: rows.schema(), batches: Box::new(rows) }
+    }
+}
+
+impl Answer {
+    pub(crate) fn write(self, format: Format, out: impl Write + Send) -> Result<()> {
+        Ok(write_batches(&self.schema, self.batches, format, out)?)
+    }
+}
+
+impl Source {
+    /// With `files_alone` and no store named, an empty one in memory.
+    pub(crate) fn for_reading(target: &Target, files_alone: bool) -> Result<Self> {
+        let db = match (target.client(), &target.data) {
+            (Some(client), _) => return Ok(Self::Server(client)),
+            (_, Some(folder)) => Database::open_read_only(folder)?,
+            _ if files_alone => Database::in_memory(),
+            _ => Database::open_read_only(target.data_or_default()).context("name trace files, --data or --server")?,
+        };
+        Ok(Self::Local(db.into()))
+    }
+
+    pub(crate) fn for_writing(target: &Target) -> Result<Self> {
+        Ok(match target.client() {
+            Some(client) => Self::Server(client),
+            None => Self::Local(Database::open(target.data_or_default())?.into()),
+        })
+    }
+
+    pub(crate) fn ingest(&self, path: &Path, options: &IngestOptions) -> Result<IngestReport> {
+        match self {
+            Self::Local(db) => Ok(db.ingest(path, options)?),
+            Self::Server(client) => client.ingest(path, options),
+        }
+    }
+
+    /// Adds files in memory only. An answer that silently lacked one would be a wrong one, so any failure is an error.
+    pub(crate) fn load(&self, paths: &[PathBuf], run: &str) -> Result<IngestReport> {
+        let (Self::Local(db), options) = (self, IngestOptions::run(run)) else { return Ok(IngestReport::new(run)) };
+        let report = files::add_all(paths, run, |path| Ok(db.load(path, &options)?), |_| Ok(()))?;
+        files::check_none_failed(&report)?;
+        for trace in report.traces.iter().filter(|trace| !trace.created) {
+            let name = trace.source.as_deref().unwrap_or_default();
+            say(format_args!("note: {name} repeats another file, and counts once"));
+        }
+        Ok(report)
+    }
+
+    pub(crate) fn query(&self, sql: &str, params: &Value) -> Result<Answer> {
+        Ok(match self {
+            Self::Local(db) => db.query(Query::new(sql).bind_json(&params.to_string())?)?.into(),
+            Self::Server(client) => {
+                let reader = client.query(sql, params)?;
+                let cut_short =
+                    |error| QueryError::Io(io::Error::other(format!("the server broke off its reply: {error}")));
+                Answer { schema: reader.schema(), batches: Box::new(reader.map(move |batch| batch.map_err(cut_short))) }
+            }
+        })
+    }
+
+    /// All the rows of a small result.
+    pub(crate) fn rows<T: DeserializeOwned>(&self, sql: &str, params: &Value) -> Result<Vec<T>> {
+        let mut json = Vec::new();
+        self.query(sql, params)?.write(Format::Json, &mut json)?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+}
+
+pub(crate) fn mention_warnings(report: &IngestReport) {
+    let codes: BTreeSet<_> =
+        report.traces.iter().flat_map(|trace| &trace.warnings).map(|it| it.code.as_str()).collect();
+    if !codes.is_empty() {
+        say(format_args!("note: the `warnings` table has {}", Vec::from_iter(codes).join(", ")));
+    }
+}

@@ -1,0 +1,48 @@
+//! The options that say where the store is.
+
+use std::path::PathBuf;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args};
+
+use crate::client::Client;
+
+pub(crate) const DEFAULT_DATA: &str = "planedb-data";
+
+/// Once settled, at most one place is set.
+#[derive(Debug, Args)]
+pub(crate) struct Target {
+    /// The store's folder [default: planedb-data]
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// A running `planedb serve`, such as http://127.0.0.1:7460
+    #[arg(long, env = "PLANEDB_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    /// Sent to the server as a bearer token
+    #[arg(long, env = "PLANEDB_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+}
+
+impl Target {
+    pub(crate) fn data_or_default(&self) -> PathBuf {
+        self.data.clone().unwrap_or_else(|| DEFAULT_DATA.into())
+    }
+
+    pub(crate) fn client(&self) -> Option<Client> {
+        self.server.as_ref().map(|url| Client::new(url, self.token.clone()))
+    }
+
+    /// Any place to look that is named on the command line overrides those in the environment.
+    pub(crate) fn settle(&mut self, matches: &ArgMatches, reads_files: bool) -> Result<(), &'static str> {
+        let typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
+        if reads_files || typed("data") || typed("server") {
+            self.data.take_if(|_| !typed("data"));
+            self.server.take_if(|_| !typed("server"));
+        }
+        match (&self.data, &self.server) {
+            (Some(_), Some(_)) => Err("give --data or --server, not both (PLANEDB_DATA and PLANEDB_SERVER count too)"),
+            (_, Some(_)) if reads_files => Err("a server cannot query local files: ingest them, or leave out --server"),
+            _ => Ok(()),
+        }
+    }
+}

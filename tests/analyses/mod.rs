@@ -1,0 +1,114 @@
+//! The analysis library, and the commands around it.
+
+mod attribution;
+mod commands;
+mod faults;
+mod job;
+mod ranks;
+mod reference;
+mod sweeps;
+mod timeline;
+
+use planedb::{Database, IngestOptions, Query};
+
+use self::job::{Fault, Job};
+use crate::support::*;
+
+/// Every analysis that takes no arguments.
+const VIEWS: [&str; 15] = [
+    "collectives",
+    "findings",
+    "gpu_breakdown",
+    "hlo_ops",
+    "idle_gaps",
+    "kernel_stats",
+    "launches",
+    "memory",
+    "module_stats",
+    "op_stats",
+    "scope_stats",
+    "stalls",
+    "steps",
+    "stragglers",
+    "utilization",
+];
+
+fn add(db: &Database, run: &str, content: impl AsRef<[u8]>) -> planedb::TraceId {
+    db.ingest_reader(content.as_ref(), &IngestOptions::run(run)).unwrap().traces[0].trace_id
+}
+
+#[test]
+fn a_filter_on_the_run_or_the_trace_reaches_every_scan() {
+    let db = Database::in_memory();
+    let id = add(&db, "a", Job::new(None).rank(0));
+    add(&db, "b", Job::new(None).rank(0));
+    assert_eq!(
+        rows(
+            &db,
+            "SELECT table_name FROM information_schema.tables WHERE table_type = 'VIEW' AND table_schema = 'public' ORDER BY 1"
+        ),
+        VIEWS
+    );
+    for (view, filter) in
+        VIEWS.into_iter().flat_map(|view| [(view, "run = 'a'".to_owned()), (view, format!("trace_id = '{id}'"))])
+    {
+        let plan = rows(&db, format!("EXPLAIN SELECT * FROM {view} WHERE {filter}")).concat();
+        let scans: Vec<_> = plan.lines().filter(|line| line.contains("DataSourceExec: table=")).collect();
+        assert!(!scans.is_empty() && scans.iter().all(|scan| scan.contains(&filter.replace('\'', ""))), "{plan}");
+    }
+}
+
+#[test]
+fn every_query_of_the_cookbook_answers() {
+    let db = Database::in_memory();
+    add(&db, "default", Job::new(Some(Fault::InputStall)).rank(0));
+    add(&db, "jax", std::fs::read(project_file("tests/data/jax-cpu.xplane.pb.gz")).unwrap());
+    for rank in 0..2 {
+        add(&db, "baseline", Job::new(None).rank(rank));
+        add(&db, "candidate", Job::new(Some(Fault::SlowKernel)).rank(rank));
+    }
+    let page = std::fs::read_to_string(project_file("docs/cookbook.md")).unwrap();
+    let queries: Vec<_> = page.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    assert!(queries.len() >= 20);
+    for sql in queries {
+        assert!(!rows(&db, sql).is_empty(), "{sql}");
+    }
+}
+
+#[test]
+fn a_trace_with_no_device_steps_or_peers_gives_no_made_up_rows() {
+    let trace = Fixture::new(&kineto(&[host_span("cpu_op", "aten::add", 1, 10, 5, serde_json::json!({}))]));
+    let answering = ["findings", "module_stats", "op_stats", "scope_stats"];
+    for view in VIEWS {
+        trace.check(&format!("SELECT count(*) FROM {view}"), &[if answering.contains(&view) { "1" } else { "0" }]);
+    }
+    trace.check("SELECT code FROM findings", &["no_device_work"]);
+    trace.check("SELECT op, device_ns, device_pct, host_ns FROM op_stats", &["aten::add, 0, -, 5000"]);
+    trace.check("SELECT * FROM flamegraph($trace)", &[]);
+    trace.check("SELECT * FROM critical_path($trace, 1)", &[]);
+    trace.check("SELECT name, change, a_spread_ns FROM diff($trace, $trace)", &["aten::add, same, -"]);
+}
+
+#[test]
+fn a_wrong_argument_says_what_would_be_right() {
+    let db = Database::in_memory();
+    let id = add(&db, "one", Job::new(None).rank(0));
+    (0..2).for_each(|rank| _ = add(&db, "two", Job::new(None).rank(rank)));
+    for (table, words) in [
+        ("flamegraph('typo')", "no run or trace 'typo': the runs are 'one', 'two'"),
+        ("diff('one', 'typo')", "the runs are 'one', 'two'"),
+        ("diff('one')", "expected diff(a, b [, level])"),
+        ("diff('one', 'two', 'ops')", "one of kernel, op, module, total, all"),
+        ("critical_path($1, 99)", "has no step 99: its steps are 0, 1, 2, 3, 4, 5, 6, 7"),
+        ("critical_path('two', 1)", "a critical path is of one trace"),
+        ("critical_path($1, 1, 2)", "expected critical_path(trace_id [, step])"),
+        ("utilization(0)", "at least 1 nanosecond"),
+        ("utilization(interval '1 month')", "expected utilization(width)"),
+        ("utilization(1)", "take wider ones"),
+        ("step", "steps"),
+    ] {
+        let query = Query::new(format!("SELECT * FROM {table}")).bind(id);
+        let message = db.query(query).map(drop).unwrap_err().to_string();
+        assert!(message.contains(words), "{table}: {message}");
+    }
+}
