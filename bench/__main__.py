@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from bench import analyses, files, serving, sizes
+from bench import analyses, collector, files, serving, sizes, timeline
 from bench.measure import Row
 from bench.workloads import Workloads
 
@@ -18,6 +18,8 @@ SUITES: dict[str, Callable[[Workloads], Iterator[Row]]] = {
     "many": serving.many_small_traces,
     "analyses": analyses.library,
     "report": analyses.report,
+    "timeline": timeline.pictures,
+    "collector": collector.costs,
 }
 
 

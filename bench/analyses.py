@@ -38,15 +38,25 @@ def library(workloads: Workloads) -> Iterator[Row]:
                 run([PLANEDB, "ingest", workload.path, "--data", data])
                 workload.check(query_store("SELECT sum(total_ns) AS ns FROM kernel_stats", data))
             costs = {
-                table.split("(")[0]: in_turn(min(workloads.rounds, 3), *(partial(analyse, table, it) for it in (large, small)))
+                table.split("(")[0]: in_turn(
+                    min(workloads.rounds, 3), *(partial(analyse, table, it) for it in (large, small))
+                )
                 for table in TABLES
             }
         seconds = sorted((large.seconds, table) for table, (large, _) in costs.items())
         print(", ".join(f"{table} {duration(time)}" for time, table in seconds), file=sys.stderr)
         median, (longest, slowest) = seconds[len(seconds) // 2][0], seconds[-1]
-        yield Row(f"Analyses, {name}: the median, and `{slowest}`", f"{duration(median)}, {duration(longest)}", "", "", "1 s")
+        yield Row(
+            f"Analyses, {name}: the median, and `{slowest}`", f"{duration(median)}, {duration(longest)}", "", "", "1 s"
+        )
         steepest = max(costs, key=lambda table: costs[table][0].seconds / costs[table][1].seconds)
-        yield time_row(f"Ten times the events, {name}: `{steepest}`, the worst", costs[steepest][0], "A tenth", costs[steepest][1], "12")
+        yield time_row(
+            f"Ten times the events, {name}: `{steepest}`, the worst",
+            costs[steepest][0],
+            "A tenth",
+            costs[steepest][1],
+            "12",
+        )
 
 
 def report(workloads: Workloads) -> Iterator[Row]:
@@ -56,7 +66,9 @@ def report(workloads: Workloads) -> Iterator[Row]:
     with scratch() as folder:
         trace = folder / "trace.json.gz"
         trace.symlink_to(CORPUS / "kineto" / "hta-a100-cuda-graphs-nccl.pt.trace.json.gz")
-        ours = partial(run, [PLANEDB, "report", trace], lambda text: require(b"compute " in text, "there is no breakdown"))
+        ours = partial(
+            run, [PLANEDB, "report", trace], lambda text: require(b"compute " in text, "there is no breakdown")
+        )
         theirs = partial(run, [python, "-c", HTA, folder], lambda text: require(int(text), "HTA found no compute"))
         reported, peer = in_turn(min(workloads.rounds, 3), ours, theirs)
     yield time_row("`planedb report`, a real Kineto file", reported, "HTA's load and breakdown", peer, "0.05")

@@ -27,6 +27,12 @@ class Server:
         require(reply.status in (200, 201), f"{path} replied {reply.status}: {content[:500]!r}")
         return json.loads(content)
 
+    def get(self, path: str) -> bytes:
+        self._connection.request("GET", path)
+        reply = self._connection.getresponse()
+        require(reply.status == 200, f"{path} replied {reply.status}")
+        return reply.read()
+
     def query(self, sql: str) -> Rows:
         rows: Rows = self.post("/query", sql.encode())
         return rows

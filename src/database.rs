@@ -9,10 +9,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use planedb_query::Engine;
 use planedb_schema::LinkedTrace;
-use planedb_storage::{Put, Snapshot, Store, TraceReader};
+use planedb_storage::{Backend, Put, Snapshot, Store, TraceReader};
 
-use crate::parts::PartLocks;
-use crate::{Error, ExportFormat, Query, Rows, TraceId, TreeOptions, export, tree};
+use crate::budget::{Budget, Share};
+use crate::parts::{OpenTraces, PartLocks};
+use crate::timeline::Layouts;
+use crate::{Checked, Error, ExportFormat, Limits, Query, Rows, TraceId, TreeOptions, Window, export, tree};
 
 /// Traces, and SQL over them. Threads may share one, and processes may share its folder.
 #[derive(Debug, Default)]
@@ -22,7 +24,11 @@ pub struct Database {
     loaded: Mutex<BTreeMap<TraceId, Arc<TraceReader>>>,
     /// Started by the first query, so that a plain ingest does not pay for it.
     engine: OnceLock<Engine>,
+    layouts: OnceLock<Layouts>,
+    limits: Limits,
+    budget: Budget,
     pub(crate) part_locks: PartLocks,
+    pub(crate) open_traces: OpenTraces,
 }
 
 impl Database {
@@ -30,6 +36,12 @@ impl Database {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         Ok(Self { store: Some((Store::open(folder)?, folder.to_owned())), ..Self::default() })
+    }
+
+    /// For planedb's own tests.
+    #[doc(hidden)]
+    pub fn open_with(folder: &Path, backend: Arc<dyn Backend>) -> Result<Self, Error> {
+        Ok(Self { store: Some((Store::open_with(folder, backend)?, folder.to_owned())), ..Self::default() })
     }
 
     /// Opens an existing store without writing to its folder.
@@ -41,6 +53,21 @@ impl Database {
     /// A database that keeps its traces in memory and leaves nothing behind.
     pub fn in_memory() -> Self {
         Self::default()
+    }
+
+    /// Changes what it takes on from now.
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, engine: OnceLock::new(), ..self }
+    }
+
+    /// What it takes on.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Waits for the memory to ingest this many bytes.
+    pub(crate) fn memory_for(&self, bytes: u64) -> Share<'_> {
+        self.budget.share(bytes, self.limits.ingest_memory)
     }
 
     /// A nameless file on the store's disk, to hold an upload until [`Self::ingest_file`].
@@ -77,7 +104,7 @@ impl Database {
     pub async fn query_async(&self, query: impl Into<Query>) -> Result<Rows, Error> {
         let engine = match self.engine.get() {
             Some(engine) => engine,
-            None => Engine::new().map(|engine| self.engine.get_or_init(|| engine))?,
+            None => Engine::new(self.limits.of_queries()).map(|engine| self.engine.get_or_init(|| engine))?,
         };
         Ok(engine.query(query.into(), self.snapshot()).await?)
     }
@@ -110,6 +137,22 @@ impl Database {
     /// Every ingest and deletion does this too, so only a long-lived, idle program needs to.
     pub fn sweep(&self) {
         self.store().into_iter().for_each(Store::sweep);
+    }
+
+    /// Verifies every stored trace. With `repair`, the damaged ones are moved to the store's folder `damaged`.
+    pub fn check(&self, repair: bool) -> Result<Checked, Error> {
+        Ok(self.store().ok_or(Error::NeedsStore)?.check(repair)?)
+    }
+
+    /// Copies the stored traces that another store lacks, each verified and whole. Both may be in use meanwhile.
+    pub fn copy_to(&self, other: &Self) -> Result<Checked, Error> {
+        let (own, other) = self.store().zip(other.store()).ok_or(Error::NeedsStore)?;
+        Ok(own.copy_to(other)?)
+    }
+
+    /// Writes what a timeline shows of a trace, as the JSON that `docs/http.md` describes.
+    pub fn write_timeline(&self, id: TraceId, window: &Window, out: impl Write) -> Result<(), Error> {
+        self.layouts.get_or_init(|| Layouts::new(self.limits.query_memory / 2)).write(&*self.trace(id)?, window, out)
     }
 
     /// Writes a trace in a format that other tools open.

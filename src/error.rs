@@ -40,8 +40,11 @@ pub enum Error {
         /// Why not.
         problem: String,
     },
-    /// Parts were sent to a database that is only in memory.
-    #[error("a trace in parts needs a database that is stored in a folder")]
+    /// As many traces wait for more parts as may.
+    #[error("{0} traces already wait for more parts: finish some, or raise the limit")]
+    TooManyOpen(usize),
+    /// A database that is only in memory was sent parts, checked or copied.
+    #[error("this needs a database that is stored in a folder")]
     NeedsStore,
     /// No trace has this id.
     #[error("there is no trace {0}: the `traces` table lists them")]

@@ -29,7 +29,7 @@ pub fn find_traces(path: impl AsRef<Path>) -> Result<Found, Error> {
     let mut found = Found::default();
     for (path, name) in candidates.into_iter().zip(names) {
         // A file that cannot be opened is left for its ingest to report.
-        match TraceFile::open(&path).ok().and_then(|file| picker.reason_to_skip(&name, &file)) {
+        match TraceFile::open(&path, &Default::default()).ok().and_then(|file| picker.reason_to_skip(&name, &file)) {
             Some(reason) => found.skipped.push(SkippedFile::new(name, reason, false)),
             None => found.traces.push(path),
         }

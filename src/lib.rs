@@ -17,12 +17,15 @@
 //!
 //! [`Rows`] is also an iterator of [`arrow`] batches, and [`xplane`] and [`records`] let a program write traces.
 
+mod budget;
 mod database;
 mod error;
 mod export;
 mod find;
+mod limits;
 mod parts;
 mod report;
+mod timeline;
 mod tree;
 mod uploads;
 
@@ -31,10 +34,20 @@ pub use database::Database;
 pub use error::Error;
 pub use export::ExportFormat;
 pub use find::{Found, find_traces};
+pub use limits::Limits;
 pub use parts::{Part, PartOutcome};
-pub use planedb_ingest::{Error as IngestError, IngestOptions, MAX_FILES, MAX_TRACE_BYTES, parse_time};
+pub use planedb_ingest::{Error as IngestError, IngestOptions, parse_time};
 pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, format_ns, write_batches};
-pub use planedb_schema::{InvalidTraceId, TraceId, Warning, records, xplane};
-pub use planedb_storage::Error as StorageError;
+pub use planedb_schema::{InvalidTraceId, TraceId, Warning, xplane};
+
+/// The messages of planedb's own format, which `docs/events.md` describes.
+pub mod records {
+    pub use planedb_schema::records::{
+        Message, Payload, Record, RecordStat, RecordType, Records, SIGNATURE, SchemaEntry,
+    };
+}
+
+pub use planedb_storage::{Checked, Error as StorageError};
 pub use report::{IngestReport, IngestedTrace, SkippedFile};
+pub use timeline::Window;
 pub use tree::TreeOptions;

@@ -1,14 +1,15 @@
 //! Traces that come in parts, from a job that flushes as it goes.
 
 use std::fs::File;
+use std::io::Write;
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use planedb_ingest::{Fingerprint, TraceFile, id_of_parts, link_parts};
-use planedb_storage::Store;
+use planedb_storage::{Parts, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Database, Error, IngestOptions, IngestReport, TraceId};
+use crate::{Database, Error, IngestError, IngestOptions, IngestReport, TraceId};
 
 const MAX_PARTS: u32 = 100_000;
 
@@ -86,6 +87,19 @@ impl PartLocks {
     }
 }
 
+/// At least the number of traces that wait for parts. It spares listing them for each new one.
+#[derive(Debug, Default)]
+pub(crate) struct OpenTraces(Mutex<Option<usize>>);
+
+impl OpenTraces {
+    fn admit(&self, limit: usize, parts: &Parts<'_>) -> Result<bool, Error> {
+        let mut bound = self.0.lock();
+        let count = bound.filter(|&bound| bound < limit).map_or_else(|| parts.pending().map(|it| it.len()), Ok)?;
+        *bound = Some(count + 1);
+        Ok(count < limit)
+    }
+}
+
 impl Database {
     /// Stores one part of a trace. The part that completes the set links them all.
     ///
@@ -95,13 +109,20 @@ impl Database {
     pub fn ingest_part(&self, file: &File, part: &Part, options: &IngestOptions) -> Result<PartOutcome, Error> {
         let store = self.store().ok_or(Error::NeedsStore)?;
         let (file, id, parts) = (TraceFile::from_file(file)?, id_of_parts(&part.trace, options), store.parts()?);
-        let note = Note { count: part.count, file: file.check_part()?, options: options.clone() };
+        let unpacked = file.unpack(&self.limits().of_ingest())?;
+        let fingerprint = {
+            let _memory = self.memory_for(unpacked.as_bytes().len() as u64);
+            unpacked.check_part()?
+        };
+        let note = Note { count: part.count, file: fingerprint, options: options.clone() };
         let conflict =
             |problem: String| Err(Error::PartConflict { trace: part.trace.clone(), number: part.number, problem });
         let changed = || conflict("came before with other content: give a new trace a new name".to_owned());
         let _lock = self.part_locks.lock(id);
 
-        if let Some(trace) = store.get(id).filter(|_| !options.replace) {
+        if !options.replace
+            && let Some(trace) = store.get_durable(id)?
+        {
             return match trace.summary().parts.get(part.number as usize - 1) {
                 Some(Some(known)) if *known == note.file.hash => {
                     Ok(PartOutcome::Whole(IngestReport::of(trace.summary(), false)))
@@ -110,8 +131,12 @@ impl Database {
                 _ => conflict("is late: the trace was linked without it".to_owned()),
             };
         }
+        let (earlier, limit) = (parts.numbers(id)?, self.limits().open_traces);
+        if earlier.is_empty() && part.count > 1 && !self.open_traces.admit(limit, &parts)? {
+            return Err(Error::TooManyOpen(limit));
+        }
         // Blank parts say nothing, so the comparison goes on to the first that is not blank.
-        for number in parts.numbers(id)? {
+        for number in earlier {
             let Some(earlier) = parts.note::<Note>(id, number)? else { continue };
             if let Some(problem) = note.disagreement(&earlier) {
                 return conflict(problem);
@@ -125,8 +150,9 @@ impl Database {
         if !is_new && known()?.is_some_and(|known| known.file.hash != note.file.hash) {
             return changed();
         }
+        parts.confirm(id, part.number)?;
         let received = parts.numbers(id)?.len() as u32;
-        let whole = if received == part.count { link(store, id)? } else { None };
+        let whole = if received == part.count { link(self, store, id)? } else { None };
         Ok(whole.map_or(PartOutcome::Waiting { trace_id: id, received }, PartOutcome::Whole))
     }
 
@@ -139,19 +165,27 @@ impl Database {
         let overdue = pending.filter(|(_, latest)| latest.elapsed().is_ok_and(|age| age >= timeout));
         let link = |(id, _)| {
             let _lock = self.part_locks.lock(id);
-            link(store, id).transpose()
+            link(self, store, id).transpose()
         };
         Ok(overdue.filter_map(link).collect())
     }
 }
 
 /// Links the parts that are there, if any, and then removes them.
-fn link(store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
-    let parts = store.parts()?;
-    let (mut files, mut hashes, mut merged) = (Vec::new(), Vec::new(), None::<IngestOptions>);
+fn link(db: &Database, store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
+    let (parts, limits, mut bytes) = (store.parts()?, db.limits().of_ingest(), 0);
+    // One file for all, since together they may be larger than memory, and more than a process may map.
+    let mut all = db.spool_file()?;
+    let (mut places, mut hashes, mut merged) = (Vec::new(), Vec::new(), None::<IngestOptions>);
     for number in parts.numbers(id)? {
         let Some((note, content)) = parts.get::<Note>(id, number)? else { continue };
-        files.push(TraceFile::from_bytes(content));
+        let (file, start) = (TraceFile::from_bytes(content).unpack(&limits)?, bytes);
+        bytes += file.as_bytes().len() as u64;
+        if bytes > limits.bytes {
+            return Err(IngestError::TooLarge { what: "bytes", limit: limits.bytes }.into());
+        }
+        all.write_all(file.as_bytes())?;
+        places.push(start..bytes);
         hashes.resize(hashes.len().max(note.count.max(number) as usize), None);
         hashes[number as usize - 1] = Some(note.file.hash);
         let options = merged.get_or_insert_with(|| note.options.clone());
@@ -161,7 +195,10 @@ fn link(store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
     let missing: Vec<_> =
         hashes.iter().zip(1..).filter_map(|(hash, number)| hash.is_none().then_some(number)).collect();
     let put = merged.map(|options| {
-        let mut trace = link_parts(id, &files, &missing, &options)?;
+        let (all, _memory) = (TraceFile::from_file(&all)?, db.memory_for(bytes));
+        let files = places.into_iter().filter_map(|place| all.slice(place)).map(|file| file.unpack(&limits));
+        let files = files.collect::<Result<_, _>>()?;
+        let mut trace = link_parts(id, files, &missing, &limits, &options)?;
         trace.summary.parts = hashes;
         // Only a whole set replaces a trace: a crash can leave some parts of one that was stored.
         Ok::<_, Error>(store.put(trace, options.replace && missing.is_empty())?)

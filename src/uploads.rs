@@ -32,7 +32,7 @@ impl Database {
 
     /// As [`Self::ingest`], for the content of one file.
     pub fn ingest_reader(&self, content: impl Read, options: &IngestOptions) -> Result<IngestReport, Error> {
-        self.add(TraceFile::from_reader(content)?, options, Self::keep)
+        self.add(TraceFile::from_reader(content, &self.limits().of_ingest())?, options, Self::keep)
     }
 
     /// As [`Self::ingest`], for an open regular file. It must not change until this returns.
@@ -66,20 +66,28 @@ impl Database {
         let outcomes = found.traces.iter().map(|path| {
             let name = path.display().to_string();
             let options = if options.source.is_some() { options } else { &named(options, &name) };
-            (name, TraceFile::open(path).map_err(Error::from).and_then(|file| self.add(file, options, keep)))
+            (
+                name,
+                TraceFile::open(path, &self.limits().of_ingest())
+                    .map_err(Error::from)
+                    .and_then(|file| self.add(file, options, keep)),
+            )
         });
         gather(IngestReport { skipped: found.skipped, ..IngestReport::new(&options.run) }, outcomes)
     }
 
     fn add(&self, file: TraceFile, options: &IngestOptions, keep: Keep) -> Result<IngestReport, Error> {
-        match file.members()? {
+        match file.members(&self.limits().of_ingest())? {
             Some(members) => self.add_members(&members, Archives::Skip, options, keep),
             None => self.add_trace(file, options, keep),
         }
     }
 
     fn add_trace(&self, file: TraceFile, options: &IngestOptions, keep: Keep) -> Result<IngestReport, Error> {
-        let Put { trace, written } = keep(self, file.link(options)?, options.replace)?;
+        let unpacked = file.unpack(&self.limits().of_ingest())?;
+        drop(file);
+        let _memory = self.memory_for(unpacked.as_bytes().len() as u64);
+        let Put { trace, written } = keep(self, unpacked.link(options)?, options.replace)?;
         let mut report = IngestReport::of(trace.summary(), written);
         report.traces[0].source.clone_from(&options.source);
         Ok(report)

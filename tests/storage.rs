@@ -1,11 +1,10 @@
 //! What the store keeps through restarts, crashes, damage and other processes.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use bytes::Bytes;
 use planedb::{Database, Format, IngestOptions, IngestedTrace};
-use planedb_storage::{Backend, Entry, LocalBackend, Store};
+use planedb_storage::Store;
 use tempfile::tempdir;
 
 use crate::support::*;
@@ -152,75 +151,5 @@ fn a_flipped_bit_is_an_error_that_names_the_trace_and_spares_the_others() {
         }
         assert!(noticed >= 4, "{file:?}");
         fs::write(file, original).unwrap();
-    }
-}
-
-#[test]
-fn a_damaged_manifest_is_reported_and_a_newer_one_refuses_the_store() {
-    let data = tempdir().unwrap();
-    let [hurt, _] = ["hurt", "whole"].map(|run| add(&Database::open(data.path()).unwrap(), run));
-    let before = trace_files(data.path(), &hurt);
-    let manifest = before.iter().find(|file| file.ends_with("manifest")).unwrap();
-    let text = fs::read_to_string(manifest).unwrap();
-
-    fs::write(manifest, text.replace("\"events\":44", "\"events\":440")).unwrap();
-    let output = planedb(&["query", RUNS, "--format", "csv", "--data"]).arg(data.path()).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains(&format!("trace {} is left out", hurt.trace_id)));
-    assert_eq!(rows(&Database::open(data.path()).unwrap(), RUNS), ["whole, 44"]);
-
-    fs::write(manifest, text.replace("planedb-manifest 1", "planedb-manifest 99")).unwrap();
-    assert!(Database::open(data.path()).unwrap_err().to_string().contains("upgrade planedb"));
-    assert_eq!(trace_files(data.path(), &hurt), before);
-}
-
-/// Fails each write whose path holds some text.
-#[derive(Debug)]
-struct FailingWrites(LocalBackend, &'static str);
-
-impl FailingWrites {
-    fn admit(&self, path: &str) -> io::Result<()> {
-        if path.contains(self.1) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
-    }
-}
-
-impl Backend for FailingWrites {
-    fn put(&self, path: &str, content: &[u8]) -> io::Result<()> {
-        self.0.put(path, content).and(self.admit(path))
-    }
-
-    fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()> {
-        self.admit(path).and_then(|()| self.0.commit(path, content, replace))
-    }
-
-    fn get(&self, path: &str) -> io::Result<(Entry, Bytes)> {
-        self.0.get(path)
-    }
-
-    fn get_ranges(&self, path: &str, ranges: &[std::ops::Range<u64>]) -> io::Result<Vec<Bytes>> {
-        self.0.get_ranges(path, ranges)
-    }
-
-    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        self.0.list(folder)
-    }
-
-    fn delete(&self, path: &str) -> io::Result<()> {
-        self.0.delete(path)
-    }
-}
-
-#[test]
-fn a_failed_write_leaves_the_store_as_it_was() {
-    for failing in ["events.", "texts.", "source.", "manifest"] {
-        let data = tempdir().unwrap();
-        add(&Database::open(data.path()).unwrap(), "old");
-        let before = files(&data.path().join("runs"));
-        let backend = FailingWrites(LocalBackend::new(data.path()), failing);
-        let store = Store::open_with(data.path(), std::sync::Arc::new(backend)).unwrap();
-        for run in ["old", "new"] {
-            let trace = planedb_ingest::TraceFile::from_reader(&example()[..]).unwrap().link(&IngestOptions::run(run));
-            assert!(store.put(trace.unwrap(), true).is_err());
-        }
-        assert_eq!((store.snapshot().len(), files(&data.path().join("runs"))), (1, before));
     }
 }

@@ -3,29 +3,52 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use planedb::arrow::ipc::reader::StreamReader;
 use planedb::{IngestOptions, IngestReport, TraceId};
 use serde_json::{Value, json};
-use ureq::http::Response;
+use ureq::http::{Response, StatusCode};
+use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, RequestBuilder};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Client {
     agent: Agent,
     url: String,
     token: Option<String>,
+    timeout: Option<Duration>,
+}
+
+/// A server's own reply that a request failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Refusal {
+    pub status: StatusCode,
+    message: String,
 }
 
 impl Client {
-    pub(crate) fn new(url: &str, token: Option<String>) -> Self {
+    pub(crate) fn new(url: &str, token: Option<String>, roots: Option<RootCerts>) -> Self {
         let scheme = if url.contains("://") { "" } else { "http://" };
-        let agent = Agent::config_builder().http_status_as_error(false).build().into();
-        Self { agent, url: format!("{scheme}{}", url.trim_end_matches('/')), token }
+        let config = Agent::config_builder().http_status_as_error(false).timeout_connect(Some(CONNECT_TIMEOUT));
+        let agent = config
+            .tls_config(TlsConfig::builder().root_certs(roots.unwrap_or(RootCerts::WebPki)).build())
+            .build()
+            .into();
+        Self { agent, url: format!("{scheme}{}", url.trim_end_matches('/')), token, timeout: None }
+    }
+
+    /// Bounds each request, for callers that would rather try again than wait.
+    pub(crate) fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
     }
 
     fn signed<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
+        let request = request.config().timeout_global(self.timeout).build();
         self.token.iter().fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
     }
 
@@ -71,7 +94,7 @@ impl Client {
             return Ok(body);
         }
         match serde_json::from_reader(body).unwrap_or(Value::Null)["error"]["message"].as_str() {
-            Some(message) => bail!("{message}"),
+            Some(message) => bail!(Refusal { status, message: message.to_owned() }),
             None => bail!("{} replied {status}: is it a planedb server?", self.url),
         }
     }

@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod files;
+mod logging;
 mod output;
 mod progress;
 mod selection;
@@ -32,8 +33,10 @@ fn main() -> ExitCode {
     if matches!(command, Command::Ingest(_)) {
         return_freed_memory_at_once();
     }
-    let default_level = if matches!(command, Command::Serve(_)) { "warn,planedb=info" } else { "warn" };
-    env_logger::init_from_env(env_logger::Env::new().filter_or("PLANEDB_LOG", default_level));
+    match &command {
+        Command::Serve(args) => logging::start("warn,planedb=info", args.log_json),
+        _ => logging::start("warn", false),
+    }
     let failure = command.failure();
     command.run().unwrap_or_else(|error| {
         // The reader of the output has seen enough, as `head` does.

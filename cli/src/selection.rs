@@ -15,7 +15,7 @@ use crate::target::Target;
 const MAX_LISTED: usize = 20;
 
 /// Picks the traces that [`Chosen::params`] names.
-pub(crate) const FILTER: &str = "($run IS NULL OR run = $run) AND ($trace IS NULL OR trace_id = $trace)";
+pub(crate) const FILTER: &str = "($run IS NULL OR run = $run) AND ($traces IS NULL OR contains($traces, trace_id))";
 
 #[derive(Debug, Args)]
 pub(crate) struct Selection {
@@ -46,6 +46,8 @@ pub(crate) struct Chosen {
     /// In the order in which they were stored.
     pub traces: Vec<Trace>,
     run: Option<String>,
+    /// Whether `traces` is less than all that `run` allows.
+    is_narrowed: bool,
 }
 
 /// Some values for a message, one on each line.
@@ -97,7 +99,7 @@ impl Chosen {
                 _ => bail!("several traces fit {id}:{}", listed(found.iter().map(Trace::describe))),
             }
         }
-        Ok(Self { source, traces, run: run.map(str::to_owned) })
+        Ok(Self { source, traces, run: run.map(str::to_owned), is_narrowed: id.is_some() })
     }
 
     /// Narrows the choice to the run that was last added to, and gives how many others there were.
@@ -106,6 +108,11 @@ impl Chosen {
         self.run = self.traces.last().map(|trace| trace.run.clone());
         self.traces.retain(|trace| Some(&trace.run) == self.run.as_ref());
         runs.saturating_sub(1)
+    }
+
+    pub(crate) fn keep_latest(&mut self, count: usize) {
+        self.traces.drain(..self.traces.len().saturating_sub(count));
+        self.is_narrowed = true;
     }
 
     pub(crate) fn only(&self) -> Result<TraceId> {
@@ -118,6 +125,7 @@ impl Chosen {
 
     /// The parameters of [`FILTER`].
     pub(crate) fn params(&self) -> Value {
-        json!({"run": self.run, "trace": (self.traces.len() == 1).then(|| self.traces[0].trace_id)})
+        let ids = || self.traces.iter().map(|trace| trace.trace_id.to_string()).collect::<Vec<_>>().join(" ");
+        json!({"run": self.run, "traces": self.is_narrowed.then(ids)})
     }
 }

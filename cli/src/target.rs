@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args};
+use ureq::tls::{PemItem, RootCerts, parse_pem};
 
 use crate::client::Client;
 
@@ -21,6 +22,20 @@ pub(crate) struct Target {
     /// Sent to the server as a bearer token
     #[arg(long, env = "PLANEDB_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// The PEM file of the authority to trust for an https:// server, in place of the public ones
+    #[arg(long, env = "PLANEDB_CA_CERT", value_name = "FILE", value_parser = read_certificates)]
+    ca_cert: Option<RootCerts>,
+}
+
+fn read_certificates(path: &str) -> anyhow::Result<RootCerts> {
+    let mut certificates = Vec::new();
+    for item in parse_pem(&std::fs::read(path)?) {
+        if let PemItem::Certificate(certificate) = item? {
+            certificates.push(certificate);
+        }
+    }
+    anyhow::ensure!(!certificates.is_empty(), "it holds no certificate");
+    Ok(certificates.into())
 }
 
 impl Target {
@@ -29,7 +44,7 @@ impl Target {
     }
 
     pub(crate) fn client(&self) -> Option<Client> {
-        self.server.as_ref().map(|url| Client::new(url, self.token.clone()))
+        self.server.as_ref().map(|url| Client::new(url, self.token.clone(), self.ca_cert.clone()))
     }
 
     /// Any place to look that is named on the command line overrides those in the environment.

@@ -10,10 +10,7 @@ use bytes::Bytes;
 use memmap2::{Mmap, UncheckedAdvice};
 use tempfile::TempPath;
 
-use crate::Error;
-
-/// The largest upload that is read, after decompression.
-pub const MAX_TRACE_BYTES: u64 = 32 << 30;
+use crate::{Error, Limits, limits};
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
@@ -39,9 +36,6 @@ impl Deref for Content {
 #[expect(unsafe_code, reason = "mapping a file spares a copy of gigabytes")]
 impl Content {
     pub(crate) fn map(file: &File, path: Option<&Path>) -> Result<Self, Error> {
-        if file.metadata()?.len() > MAX_TRACE_BYTES {
-            return Err(Error::TooLarge { what: "bytes", limit: MAX_TRACE_BYTES });
-        }
         // SAFETY: the file is a private temporary one, or a finished profile that the caller named
         // and that nothing writes to any more.
         let map = unsafe { Mmap::map(file) }?;
@@ -113,11 +107,11 @@ impl Content {
         })
     }
 
-    pub(crate) fn decompressed(&self) -> Result<Self, Error> {
+    pub(crate) fn decompressed(&self, limits: &Limits) -> Result<Self, Error> {
         let Some((decoder, format)) = self.decoder()? else {
-            return Ok(self.clone());
+            return limits::check("bytes", self.len(), limits.bytes).map(|()| self.clone());
         };
-        let mut spool = Spool::new()?;
+        let mut spool = Spool::new(limits)?;
         spool.append(decoder, |error, offset| Error::Damaged {
             format,
             offset,
@@ -140,11 +134,12 @@ pub(crate) struct Spool {
     file: File,
     buffer: Vec<u8>,
     length: u64,
+    limit: u64,
 }
 
 impl Spool {
-    pub(crate) fn new() -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile()?, buffer: vec![0; BUFFER_BYTES], length: 0 })
+    pub(crate) fn new(limits: &Limits) -> io::Result<Self> {
+        Ok(Self { file: tempfile::tempfile()?, buffer: vec![0; BUFFER_BYTES], length: 0, limit: limits.bytes })
     }
 
     /// Gives where the stream now lies. A failure to read it is the input's fault, and a failure to
@@ -155,7 +150,7 @@ impl Spool {
         read_error: impl Fn(io::Error, u64) -> Error,
     ) -> Result<Range<u64>, Error> {
         let start = self.length;
-        while self.length <= MAX_TRACE_BYTES {
+        while self.length <= self.limit {
             match stream.read(&mut self.buffer) {
                 Ok(0) => return Ok(start..self.length),
                 Ok(count) => {
@@ -166,7 +161,7 @@ impl Spool {
                 Err(error) => return Err(read_error(error, self.length - start)),
             }
         }
-        Err(Error::TooLarge { what: "bytes", limit: MAX_TRACE_BYTES })
+        Err(Error::TooLarge { what: "bytes", limit: self.limit })
     }
 
     pub(crate) fn finish(self) -> Result<Content, Error> {

@@ -11,11 +11,18 @@ use planedb_schema::{LinkedTrace, Summary, TraceId};
 use crate::content::{Content, Spool};
 use crate::formats::{self, Format};
 use crate::recording::Recording;
-use crate::{Error, IngestOptions, link};
+use crate::{Error, IngestOptions, Limits, limits, link};
 
 /// A file that should hold a trace, or an archive of traces: plain, gzip or zstd.
 #[derive(Clone, Debug)]
 pub struct TraceFile(pub(crate) Content);
+
+/// A trace or a part of one, decompressed. Its size says how much memory reading it will take.
+#[derive(Debug)]
+pub struct Unpacked {
+    content: Content,
+    limits: Limits,
+}
 
 /// What tells one part of a trace from another.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
@@ -32,9 +39,13 @@ pub struct Fingerprint {
 
 impl TraceFile {
     /// Opens a file, or copies a pipe to a temporary one.
-    pub fn open(path: &Path) -> Result<Self, Error> {
+    pub fn open(path: &Path, limits: &Limits) -> Result<Self, Error> {
         let file = File::open(path)?;
-        if file.metadata()?.is_file() { Content::map(&file, Some(path)).map(Self) } else { Self::from_reader(file) }
+        if file.metadata()?.is_file() {
+            Content::map(&file, Some(path)).map(Self)
+        } else {
+            Self::from_reader(file, limits)
+        }
     }
 
     /// Takes an open regular file, which must not change until it is linked.
@@ -43,8 +54,8 @@ impl TraceFile {
     }
 
     /// Copies a stream to a temporary file.
-    pub fn from_reader(reader: impl Read) -> Result<Self, Error> {
-        let mut spool = Spool::new()?;
+    pub fn from_reader(reader: impl Read, limits: &Limits) -> Result<Self, Error> {
+        let mut spool = Spool::new(limits)?;
         spool.append(reader, |error, _| error.into())?;
         spool.finish().map(Self)
     }
@@ -64,25 +75,37 @@ impl TraceFile {
         &self.0
     }
 
+    /// Decompresses it to a temporary file, if it is compressed.
+    pub fn unpack(&self, limits: &Limits) -> Result<Unpacked, Error> {
+        Ok(Unpacked { content: self.0.decompressed(limits)?, limits: *limits })
+    }
+}
+
+impl Unpacked {
+    /// The content.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.content
+    }
+
     /// Reads the trace, in whichever format its content shows, and links it.
     pub fn link(self, options: &IngestOptions) -> Result<LinkedTrace, Error> {
-        let content = self.0.decompressed()?;
-        let (recording, hash) = rayon::join(|| formats::read(std::slice::from_ref(&content)), || content.hash());
+        let Self { content, limits } = self;
+        let (recording, hash) = rayon::join(|| read(std::slice::from_ref(&content), &limits), || content.hash());
         let recording = recording?;
         let (host, rank) = (options.host.as_deref().or(recording.host.as_deref()), options.rank.or(recording.rank));
         let id = trace_id(&options.run, host, rank, &hash);
         let source_bytes = content.len();
-        drop((content, self));
+        drop(content);
         finish(recording, id, source_bytes, options)
     }
 
     /// Reads a part of a trace, only to be sure that it can be read.
     pub fn check_part(&self) -> Result<Fingerprint, Error> {
-        let content = self.0.decompressed()?;
-        let (format, recording) = if is_blank(&content) {
+        let content = &self.content;
+        let (format, recording) = if is_blank(content) {
             (None, Recording::default())
         } else {
-            (Some(Format::of(&content).title().to_owned()), formats::read(std::slice::from_ref(&content))?)
+            (Some(Format::of(content).title().to_owned()), read(std::slice::from_ref(content), &self.limits)?)
         };
         Ok(Fingerprint {
             format,
@@ -91,6 +114,13 @@ impl TraceFile {
             rank: recording.rank,
         })
     }
+}
+
+fn read(parts: &[Content], limits: &Limits) -> Result<Recording, Error> {
+    let recording = formats::read(parts, limits)?;
+    limits::check("events", recording.batches.iter().map(|batch| batch.shape.len()).sum(), limits.events)?;
+    limits::check("bytes in one string", recording.texts.longest(), limits.string_bytes)?;
+    Ok(recording)
 }
 
 /// A flush with nothing to send.
@@ -107,13 +137,14 @@ pub fn id_of_parts(name: &str, options: &IngestOptions) -> TraceId {
 /// Links the parts of a trace as one. `missing` has the numbers of those that never came.
 pub fn link_parts(
     id: TraceId,
-    parts: &[TraceFile],
+    parts: Vec<Unpacked>,
     missing: &[u32],
+    limits: &Limits,
     options: &IngestOptions,
 ) -> Result<LinkedTrace, Error> {
-    let mut parts: Vec<_> = parts.iter().map(|part| part.0.decompressed()).collect::<Result<_, _>>()?;
+    let mut parts: Vec<_> = parts.into_iter().map(|part| part.content).collect();
     parts.retain(|part| !is_blank(part));
-    let mut recording = if parts.is_empty() { formats::nothing() } else { formats::read(&parts)? };
+    let mut recording = if parts.is_empty() { formats::nothing() } else { read(&parts, limits)? };
     let shown: Vec<_> = missing.iter().take(20).map(u32::to_string).collect();
     let message =
         format_args!("The trace was linked without some parts, which did not come in time: {}.", shown.join(", "));

@@ -5,10 +5,8 @@ use std::io::{self, Cursor};
 
 use crate::content::{Content, Spool};
 use crate::formats::{HEAD_BYTES, reason_to_skip};
-use crate::{Error, TraceFile};
-
-/// The most files in one upload.
-pub const MAX_FILES: usize = 100_000;
+use crate::limits::check;
+use crate::{Error, Limits, TraceFile};
 
 /// A file with one of these endings is meant as a trace, so it is an error if it is none.
 const TRACE_ENDINGS: [&str; 4] = [".xplane.pb", ".trace.json", ".paddle_trace.pb", ".paddle_trace.json"];
@@ -19,7 +17,7 @@ const LIKELY_ENDINGS: [&str; 10] =
 /// A file's path within its folder, and the file.
 pub type Member = (String, TraceFile);
 
-type Unpack = fn(&Content) -> Result<Vec<Member>, Error>;
+type Unpack = fn(&Content, &Limits) -> Result<Vec<Member>, Error>;
 
 fn without_compression(name: &str) -> &str {
     name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst")).unwrap_or(name)
@@ -82,26 +80,22 @@ impl TraceFile {
     /// The files in a tar or zip archive, in order of name, or `None` if this is no archive.
     ///
     /// Names are only ever labels. Nothing is written under them.
-    pub fn members(&self) -> Result<Option<Vec<Member>>, Error> {
+    pub fn members(&self, limits: &Limits) -> Result<Option<Vec<Member>>, Error> {
         let Some(unpack) = self.unpacker() else {
             return Ok(None);
         };
-        let mut members = unpack(&self.0.decompressed()?)?;
+        let mut members = unpack(&self.0.decompressed(limits)?, limits)?;
         members.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Some(members))
     }
 }
 
-fn check_count(files: usize) -> Result<(), Error> {
-    if files > MAX_FILES { Err(Error::TooLarge { what: "files", limit: MAX_FILES as u64 }) } else { Ok(()) }
-}
-
-fn untar(content: &Content) -> Result<Vec<Member>, Error> {
+fn untar(content: &Content, limits: &Limits) -> Result<Vec<Member>, Error> {
     let invalid = |problem: String| Error::Invalid { format: "tar archive", problem };
     let damaged = |error: io::Error| invalid(format!("it is cut short or damaged: {error}"));
     let mut members = Vec::new();
     for (entry, count) in tar::Archive::new(Cursor::new(&content[..])).entries_with_seek().map_err(damaged)?.zip(1..) {
-        check_count(count)?;
+        check("files", count, limits.files)?;
         let entry = entry.map_err(damaged)?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
         let (kind, start) = (entry.header().entry_type(), entry.raw_file_position());
@@ -115,11 +109,11 @@ fn untar(content: &Content) -> Result<Vec<Member>, Error> {
     Ok(members)
 }
 
-fn unzip(content: &Content) -> Result<Vec<Member>, Error> {
+fn unzip(content: &Content, limits: &Limits) -> Result<Vec<Member>, Error> {
     let invalid = |problem: String| Error::Invalid { format: "zip archive", problem };
     let mut archive = zip::ZipArchive::new(Cursor::new(&content[..])).map_err(|error| invalid(error.to_string()))?;
-    check_count(archive.len())?;
-    let (mut spool, mut places) = (Spool::new()?, Vec::new());
+    check("files", archive.len(), limits.files)?;
+    let (mut spool, mut places) = (Spool::new(limits)?, Vec::new());
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| invalid(error.to_string()))?;
         let name = entry.name().to_owned();

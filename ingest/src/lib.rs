@@ -4,7 +4,7 @@
 //! mean. The linker, which knows no format, turns the recording into a [`LinkedTrace`].
 //!
 //! ```
-//! use planedb_ingest::{IngestOptions, TraceFile};
+//! use planedb_ingest::{IngestOptions, Limits, TraceFile};
 //! use planedb_schema::xplane::SpaceBuilder;
 //!
 //! let mut space = SpaceBuilder::new();
@@ -12,7 +12,8 @@
 //! thread.event("outer", 0, 9_000);
 //! thread.event("inner", 2_000, 3_000);
 //!
-//! let trace = TraceFile::from_reader(&space.encode()[..])?.link(&IngestOptions::default())?;
+//! let file = TraceFile::from_bytes(space.encode().into());
+//! let trace = file.unpack(&Limits::default())?.link(&IngestOptions::default())?;
 //! assert_eq!(trace.events.depth, [0, 1]);
 //! assert_eq!(trace.events.self_ns, [6, 3]);
 //! # Ok::<(), planedb_ingest::Error>(())
@@ -25,12 +26,13 @@ mod error;
 mod file;
 mod folder;
 mod formats;
+mod limits;
 mod link;
 mod options;
 mod recording;
 
-pub use content::MAX_TRACE_BYTES;
 pub use error::Error;
-pub use file::{Fingerprint, TraceFile, id_of_parts, link_parts};
-pub use folder::{MAX_FILES, Member, Picker, may_be_a_trace};
+pub use file::{Fingerprint, TraceFile, Unpacked, id_of_parts, link_parts};
+pub use folder::{Member, Picker, may_be_a_trace};
+pub use limits::Limits;
 pub use options::{IngestOptions, parse_time};

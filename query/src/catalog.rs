@@ -72,7 +72,10 @@ impl TableProvider for BuiltTable {
         filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let traces = Filters::new(filters, session)?.select_traces(&Traces::of(session))?;
+        let (chosen, all) = (Filters::new(filters, session)?, Traces::of(session));
+        let lists_damage =
+            [&tables::RUNS, &tables::TRACES, &tables::WARNINGS].iter().any(|it| it.name == self.table.name);
+        let traces = if lists_damage { chosen.select_listed(&all) } else { chosen.select_traces(&all) }?;
         let groups: Vec<_> = traces.chunks(self.traces_in_a_batch).map(<[_]>::to_vec).collect();
         let (whole, wanted) = (self.schema(), project_schema(&self.schema, projection)?);
         let projection = projection.cloned().unwrap_or_else(|| (0..whole.fields().len()).collect());

@@ -1,8 +1,8 @@
 //! The one guarded way in for SQL.
 
 use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::DFSchema;
@@ -19,21 +19,17 @@ use tokio::runtime::Runtime;
 
 use crate::rows::Message;
 use crate::scan::Traces;
-use crate::{Error, Query, Rows, analysis, catalog, functions, statement, walk};
+use crate::{Error, Limits, Query, Rows, analysis, catalog, functions, joins, limits, statement, walk};
 
-/// How long a query may take, including the time for which its reader keeps it waiting.
-const DEADLINE: Duration = Duration::from_secs(300);
-const _: () = assert!(DEADLINE.as_secs() < planedb_storage::GRACE.as_secs());
-
-/// What all running queries may hold between them. Sorts and aggregations spill beyond it.
-const MEMORY_BYTES: usize = 8 << 30;
 /// Planning recurses through the longest chain of operators that a statement may have.
-const STACK_BYTES: usize = 256 << 20;
+const STACK_BYTES_FOR_AN_OPERATOR: usize = 64 << 10;
+const LEAST_STACK_BYTES: usize = 64 << 20;
 
 /// Runs queries, on threads of its own so that they cannot hold up the caller's.
 #[derive(Debug)]
 pub struct Engine {
     state: SessionState,
+    limits: Limits,
     /// The views are planned in it.
     _context: Arc<parking_lot::RwLock<SessionState>>,
     runtime: Option<Runtime>,
@@ -41,8 +37,8 @@ pub struct Engine {
 
 impl Engine {
     /// Starts an engine with planedb's tables and functions.
-    pub fn new() -> Result<Self, Error> {
-        let environment = RuntimeEnvBuilder::new().with_memory_limit(MEMORY_BYTES, 1.0).build_arc()?;
+    pub fn new(limits: Limits) -> Result<Self, Error> {
+        let environment = RuntimeEnvBuilder::new().with_memory_limit(limits.memory_bytes, 1.0).build_arc()?;
         // DataFusion begins with the whole disk registered.
         environment.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
         let mut config = SessionConfig::new().with_information_schema(true);
@@ -53,28 +49,33 @@ impl Engine {
         let context = SessionContext::new_with_state(state.build());
         catalog::register(&context)?;
         functions::register(&context);
+        limits::bound_text_functions(&context);
         walk::register(&context);
         analysis::register(&context)?;
 
+        let stack_bytes = limits.sql_operators.saturating_mul(STACK_BYTES_FOR_AN_OPERATOR).max(LEAST_STACK_BYTES);
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.enable_time().thread_name("planedb-query").thread_stack_size(STACK_BYTES).build()?;
-        Ok(Self { state: context.state(), _context: context.state_ref(), runtime: Some(runtime) })
+        let runtime = runtime.enable_time().thread_name("planedb-query").thread_stack_size(stack_bytes).build()?;
+        Ok(Self { state: context.state(), limits, _context: context.state_ref(), runtime: Some(runtime) })
     }
 
     /// Runs one statement over `traces`, as far as its first rows. Dropping the future or the rows
     /// cancels it. The future needs no particular runtime.
     pub async fn query(&self, query: Query, traces: Snapshot) -> Result<Rows, Error> {
-        let mut state = self.state.clone();
+        let (mut state, limits) = (self.state.clone(), self.limits);
         state.config_mut().set_extension(Arc::new(Traces(traces)));
         state.mark_start_execution();
 
         let (mut sender, receiver) = mpsc::channel(2);
         let runtime = self.runtime.as_ref().expect("the runtime is taken only on drop");
+        let (wanted, deadline) = (Arc::new(()), Instant::now() + limits.time);
+        let life = (Arc::downgrade(&wanted), deadline);
         let task = runtime.spawn(async move {
-            let outcome = tokio::time::timeout(DEADLINE, run(&query, &state, &mut sender)).await;
-            let _ = sender.send(Message::End(outcome.unwrap_or(Err(Error::Timeout(DEADLINE))))).await;
+            let running = tokio::time::timeout_at(deadline.into(), run(&query, &state, &limits, life, &mut sender));
+            let outcome = running.await.ok().filter(|outcome| outcome.is_ok() || Instant::now() < deadline);
+            let _ = sender.send(Message::End(outcome.unwrap_or(Err(Error::Timeout(limits.time))))).await;
         });
-        Rows::start(receiver, task.abort_handle()).await
+        Rows::start(receiver, task.abort_handle(), wanted).await
     }
 }
 
@@ -86,13 +87,23 @@ impl Drop for Engine {
 }
 
 /// A failure to send means that the reader has gone, and has aborted this task.
-async fn run(query: &Query, state: &SessionState, sender: &mut mpsc::Sender<Message>) -> Result<(), Error> {
-    let plan = state.statement_to_plan(statement::parse(query, state)?).await?;
+async fn run(
+    query: &Query,
+    state: &SessionState,
+    limits: &Limits,
+    (wanted, deadline): (Weak<()>, Instant),
+    sender: &mut mpsc::Sender<Message>,
+) -> Result<(), Error> {
+    let plan = state.statement_to_plan(statement::parse(query, state, limits)?).await?;
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     read_only.verify_plan(&plan).map_err(|_| Error::Sql(statement::READ_ONLY.to_owned()))?;
 
-    let mut batches = execute_stream(state.create_physical_plan(&plan).await?, state.task_ctx())?;
-    let _ = sender.send(Message::Schema(with_distinct_names(&batches.schema(), plan.schema()))).await;
+    let physical = joins::plan(&plan, state, wanted, deadline).await?;
+    let _ = sender.send(Message::Schema(with_distinct_names(&physical.schema(), plan.schema()))).await;
+    if query.columns_only {
+        return Ok(());
+    }
+    let mut batches = execute_stream(physical, state.task_ctx())?;
     while let Some(batch) = batches.try_next().await? {
         if batch.num_rows() > 0 {
             let _ = sender.send(Message::Batch(batch)).await;

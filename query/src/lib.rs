@@ -6,7 +6,7 @@
 //! ```
 //! use planedb_query::{Engine, Format, Query};
 //!
-//! let engine = Engine::new()?;
+//! let engine = Engine::new(Default::default())?;
 //! let query = Query::new("SELECT count(*) + $1 AS n FROM events").bind(2);
 //! let rows = futures::executor::block_on(engine.query(query, [].into()))?;
 //! assert_eq!(rows.into_text(Format::Json)?, "[{\"n\":2}]\n");
@@ -19,6 +19,8 @@ mod catalog;
 mod engine;
 mod error;
 mod functions;
+mod joins;
+mod limits;
 mod output;
 mod query;
 mod rows;
@@ -28,6 +30,7 @@ mod walk;
 
 pub use engine::Engine;
 pub use error::Error;
+pub use limits::Limits;
 pub use output::{Format, format_ns, write_batches};
 pub use query::{Param, Query};
 pub use rows::Rows;

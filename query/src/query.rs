@@ -15,15 +15,26 @@ pub struct Query {
     /// By name, or by number from 1, without the `$`.
     pub(crate) params: HashMap<String, Param>,
     positional: usize,
+    pub(crate) columns_only: bool,
 }
 
 impl Query {
     /// One SQL statement.
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), params: HashMap::new(), positional: 0 }
+        Self { sql: sql.into(), params: HashMap::new(), positional: 0, columns_only: false }
     }
 
-    /// Gives the value of `$1`, then of `$2`, and so on.
+    /// Has it planned but not run, so that its result has the columns and no rows.
+    pub fn columns_only(self) -> Self {
+        Self { columns_only: true, ..self }
+    }
+
+    /// The names of its parameters without the `$`, the numbered ones first and in order. Each `?` has the next number.
+    pub fn parameters(&self) -> Vec<String> {
+        crate::statement::parameters(&self.sql)
+    }
+
+    /// Gives the value of `$1` or the first `?`, then of the second, and so on.
     pub fn bind(mut self, value: impl Into<Param>) -> Self {
         self.positional += 1;
         let name = self.positional.to_string();

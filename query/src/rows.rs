@@ -27,11 +27,17 @@ pub struct Rows {
     /// `None` after the end.
     messages: Option<mpsc::Receiver<Message>>,
     task: AbortHandle,
+    /// Its end also stops the joins that do not yield.
+    _wanted: Arc<()>,
 }
 
 impl Rows {
-    pub(crate) async fn start(messages: mpsc::Receiver<Message>, task: AbortHandle) -> Result<Self, Error> {
-        let mut rows = Self { schema: Arc::new(Schema::empty()), first: None, messages: Some(messages), task };
+    pub(crate) async fn start(
+        messages: mpsc::Receiver<Message>,
+        task: AbortHandle,
+        _wanted: Arc<()>,
+    ) -> Result<Self, Error> {
+        let mut rows = Self { schema: Arc::new(Schema::empty()), first: None, messages: Some(messages), task, _wanted };
         rows.first = rows.next_batch().await.transpose()?;
         Ok(rows)
     }

@@ -8,20 +8,16 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Value, ValueWithSpan, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
-use crate::{Error, Param, Query};
-
-const MAX_SQL_BYTES: usize = 1 << 20;
-/// The parser and the planner recurse once for each operator in a chain.
-const MAX_OPERATORS: usize = 4000;
+use crate::{Error, Limits, Param, Query};
 
 pub(crate) const READ_ONLY: &str = "SQL here is read-only: only SELECT, EXPLAIN, DESCRIBE and SHOW are allowed";
 
-pub(crate) fn parse(query: &Query, state: &SessionState) -> Result<Statement, Error> {
+pub(crate) fn parse(query: &Query, state: &SessionState, limits: &Limits) -> Result<Statement, Error> {
     // Editors begin a saved file with a byte order mark.
     let sql = query.sql.trim_start_matches('\u{feff}');
-    check_size(sql)?;
+    let tokens = tokens_within_limits(sql, limits)?;
     let mut statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
     let mut inner = &mut statement;
     while let Statement::Explain(explain) = inner {
@@ -30,33 +26,59 @@ pub(crate) fn parse(query: &Query, state: &SessionState) -> Result<Statement, Er
     let Statement::Statement(inner) = inner else {
         return Err(Error::Sql(READ_ONLY.to_owned()));
     };
-    match inner.visit(&mut Binder(&query.params)) {
+    match inner.visit(&mut Binder { values: &query.params, names: placeholders(&tokens).collect() }) {
         ControlFlow::Break(error) => Err(error),
         ControlFlow::Continue(()) => Ok(statement),
     }
 }
 
-fn check_size(sql: &str) -> Result<(), Error> {
-    if sql.len() > MAX_SQL_BYTES {
-        return Err(Error::Sql(format!("the SQL is longer than {MAX_SQL_BYTES} bytes")));
+/// Where each placeholder begins, and the name of its value.
+fn placeholders(tokens: &[TokenWithSpan]) -> impl Iterator<Item = (Location, String)> {
+    let mut question_marks = 0;
+    tokens.iter().filter_map(move |TokenWithSpan { token, span }| match token {
+        Token::Placeholder(name) if name == "?" => {
+            question_marks += 1;
+            Some((span.start, question_marks.to_string()))
+        }
+        Token::Placeholder(name) => Some((span.start, name.strip_prefix('$')?.to_owned())),
+        _ => None,
+    })
+}
+
+pub(crate) fn parameters(sql: &str) -> Vec<String> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location().unwrap_or_default();
+    let mut names: Vec<_> = placeholders(&tokens).map(|(_, name)| name).collect();
+    names.sort_by_key(|name| (name.parse().unwrap_or(u32::MAX), name.clone()));
+    names.dedup();
+    names
+}
+
+fn tokens_within_limits(sql: &str, limits: &Limits) -> Result<Vec<TokenWithSpan>, Error> {
+    let Limits { sql_bytes, sql_operators, .. } = *limits;
+    if sql.len() > sql_bytes {
+        return Err(Error::Sql(format!("the SQL is longer than {sql_bytes} bytes")));
     }
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|error| Error::Sql(error.to_string()))?;
-    let is_operator = |token: &&Token| match token {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+    let tokens = tokens.map_err(|error| Error::Sql(error.to_string()))?;
+    let is_operator = |it: &&TokenWithSpan| match &it.token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword,
         Token::Whitespace(_) | Token::Comma | Token::Period | Token::LParen | Token::RParen => false,
         Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
         _ => true,
     };
-    if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
-        let message = format!("the SQL has over {MAX_OPERATORS} operators and keywords: use IN for a list of values");
+    if tokens.iter().filter(is_operator).count() > sql_operators {
+        let message = format!("the SQL has over {sql_operators} operators and keywords: use IN for a list of values");
         return Err(Error::Sql(message));
     }
-    Ok(())
+    Ok(tokens)
 }
 
 /// Puts literals in place of parameters. DataFusion would bind them only after planning, which is
 /// too late for the arguments of a table function.
-struct Binder<'a>(&'a HashMap<String, Param>);
+struct Binder<'a> {
+    values: &'a HashMap<String, Param>,
+    names: HashMap<Location, String>,
+}
 
 impl VisitorMut for Binder<'_> {
     type Break = Error;
@@ -65,7 +87,7 @@ impl VisitorMut for Binder<'_> {
         let Value::Placeholder(name) = value else {
             return ControlFlow::Continue(());
         };
-        *value = match name.strip_prefix('$').and_then(|name| self.0.get(name)) {
+        *value = match self.names.get(&span.start).and_then(|name| self.values.get(name)) {
             Some(Param::Null) => Value::Null,
             Some(Param::Bool(value)) => Value::Boolean(*value),
             Some(Param::Int(value)) => Value::Number(value.to_string(), false),

@@ -22,6 +22,11 @@ impl TraceId {
         Self(u128::from_be_bytes(bytes))
     }
 
+    /// Whether the id begins as those of a run do. One other run in four billion shares that.
+    pub fn fits_run(self, run: &str) -> bool {
+        self.0.to_be_bytes()[..4] == blake3::hash(run.as_bytes()).as_bytes()[..4]
+    }
+
     /// The digits that all traces of one run share.
     pub fn run_prefix(self) -> String {
         format!("{:08x}", self.0 >> 96)

@@ -3,15 +3,17 @@
 use std::io;
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use planedb::{Error, IngestError, QueryError, StorageError};
 use serde_json::json;
 
-#[derive(Debug)]
+/// A reply carries its error as an extension, for the metrics and for gRPC.
+#[derive(Clone, Debug)]
 pub(crate) struct ApiError {
     status: StatusCode,
-    code: &'static str,
+    pub code: &'static str,
     pub message: String,
 }
 
@@ -52,6 +54,7 @@ impl From<Error> for ApiError {
             },
             Error::Storage(StorageError::Io { cause, .. }) | Error::Io(cause) => of_io(cause),
             Error::InvalidPart { .. } | Error::NeedsStore => (StatusCode::BAD_REQUEST, "bad_request"),
+            Error::TooManyOpen(_) => (StatusCode::TOO_MANY_REQUESTS, "busy"),
             Error::PartConflict { .. } => (StatusCode::CONFLICT, "part_conflict"),
             Error::UnknownTrace(_) => (StatusCode::NOT_FOUND, "not_found"),
             Error::Query(QueryError::Sql(_)) => (StatusCode::BAD_REQUEST, "bad_sql"),
@@ -81,6 +84,37 @@ impl IntoResponse for ApiError {
         if self.status.is_server_error() {
             log::error!("{}", self.message);
         }
-        (self.status, Json(json!({"error": {"code": self.code, "message": self.message}}))).into_response()
+        let body = Json(json!({"error": {"code": self.code, "message": self.message}}));
+        let mut reply = (self.status, body).into_response();
+        reply.headers_mut().extend(match self.status {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"planedb\""))),
+            StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, HeaderValue::from_static("2"))),
+            _ => None,
+        });
+        reply.extensions_mut().insert(self);
+        reply
     }
+}
+
+impl From<ApiError> for tonic::Status {
+    fn from(error: ApiError) -> Self {
+        let code = match error.status {
+            StatusCode::BAD_REQUEST => tonic::Code::InvalidArgument,
+            StatusCode::UNAUTHORIZED => tonic::Code::Unauthenticated,
+            StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
+            StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS => tonic::Code::ResourceExhausted,
+            StatusCode::GATEWAY_TIMEOUT => tonic::Code::DeadlineExceeded,
+            _ => tonic::Code::Internal,
+        };
+        Self::new(code, error.message)
+    }
+}
+
+/// A gRPC client reads a refusal's message only in gRPC's own form.
+pub(crate) async fn in_grpc(reply: Response) -> Response {
+    reply.extensions().get::<ApiError>().cloned().map_or(reply, |error| {
+        let mut reply = tonic::Status::from(error.clone()).into_http();
+        reply.extensions_mut().insert(error);
+        reply
+    })
 }

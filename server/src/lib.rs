@@ -1,88 +1,91 @@
-//! planedb's HTTP interface. `docs/http.md` describes the routes.
+//! planedb's server: the routes of `docs/http.md`, Flight SQL and the web page, all on one port.
 //!
 //! ```
 //! # tokio::runtime::Runtime::new()?.block_on(async {
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
 //! let stop = async {}; // Ready at once, so this server stops as soon as it starts.
-//! planedb_server::serve(planedb::Database::in_memory(), listener, Default::default(), stop).await
+//! planedb_server::Server::new(planedb::Database::in_memory(), Default::default())?.run(listener, stop).await;
+//! # std::io::Result::Ok(())
 //! # })?;
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod access;
+mod bodies;
+mod connections;
 mod error;
+mod flight;
 mod metrics;
 mod params;
+mod queries;
+mod queue;
 mod routes;
+mod settings;
 mod streaming;
+mod upkeep;
 mod upload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use planedb::Database;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::Notify;
+use tokio_rustls::TlsAcceptor;
 
+pub use crate::access::{Right, Tokens};
 use crate::metrics::Metrics;
-
-/// Linking uses every core and holds a whole trace, so more at once would only cost memory.
-const CONCURRENT_INGESTS: usize = 4;
-const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-
-/// How a server behaves.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Settings {
-    /// How long a trace in parts waits for its next one, before what has come is linked.
-    pub part_timeout: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { part_timeout: Duration::from_secs(3600) }
-    }
-}
+use crate::queue::Queue;
+pub use crate::settings::Settings;
 
 /// What the routes share.
 #[derive(Debug)]
 struct App {
     db: Database,
-    metrics: Metrics,
-    ingests: Arc<Semaphore>,
-}
-
-/// Answers requests until `stop` is ready, and then finishes those that it has accepted.
-pub async fn serve(
-    db: Database,
-    listener: TcpListener,
     settings: Settings,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
-    let app = Arc::new(App { db, metrics: Metrics::new(), ingests: Arc::new(Semaphore::new(CONCURRENT_INGESTS)) });
-    // A reply's last small write would otherwise wait for the client's delayed acknowledgement.
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, routes::router(Arc::clone(&app))).with_graceful_shutdown(stop);
-    tokio::select! {
-        outcome = server => outcome,
-        () = sweep_forever(&app, settings.part_timeout) => Ok(()),
-    }
+    metrics: Metrics,
+    ingests: Queue,
+    queries: Queue,
+    /// Stops the queries that are running.
+    short_of_memory: Notify,
 }
 
-async fn sweep_forever(app: &Arc<App>, part_timeout: Duration) {
-    loop {
-        tokio::time::sleep((part_timeout / 4).clamp(Duration::from_millis(100), SWEEP_INTERVAL)).await;
-        let app = Arc::clone(app);
-        let _ = tokio::task::spawn_blocking(move || sweep(&app, part_timeout)).await;
-    }
+/// A server that is ready to answer.
+pub struct Server {
+    app: Arc<App>,
+    tls: Option<TlsAcceptor>,
 }
 
-fn sweep(app: &App, part_timeout: Duration) {
-    app.db.sweep();
-    for outcome in app.db.link_overdue_parts(part_timeout).unwrap_or_else(|error| vec![Err(error)]) {
-        match outcome {
-            Ok(report) => app.metrics.count(&report),
-            Err(error) => log::error!("cannot link a trace whose parts are overdue: {error}"),
+impl Server {
+    /// Fails if the files for TLS cannot be used.
+    pub fn new(db: Database, settings: Settings) -> std::io::Result<Self> {
+        let tls = settings.tls.as_ref().map(|(chain, key)| connections::tls(chain, key)).transpose()?;
+        let mut metrics = Metrics::new();
+        let ingests = Queue::new("ingests", settings.ingests, settings.ingest_queue, &mut metrics);
+        let queries = Queue::new("queries", settings.queries, settings.query_queue, &mut metrics);
+        Ok(Self { app: App { db, settings, metrics, ingests, queries, short_of_memory: Notify::new() }.into(), tls })
+    }
+
+    /// Answers requests until `stop` is ready, and then finishes those that it has accepted.
+    pub async fn run(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        let Self { app, tls } = self;
+        let stopped = Notify::new();
+        let stop = async {
+            stop.await;
+            stopped.notify_one();
+        };
+        // An HTTP/2 client that leaves a result unread keeps its connection busy for ever.
+        let only_stalled_clients_remain = async {
+            stopped.notified().await;
+            while !(app.ingests.is_idle() && app.queries.is_idle()) {
+                tokio::time::sleep(app.settings.client_timeout).await;
+            }
+            tokio::time::sleep(app.settings.client_timeout).await;
+        };
+        tokio::select! {
+            () = only_stalled_clients_remain => {}
+            () = connections::serve(listener, tls, routes::router(&app), &app.settings, stop) => {}
+            () = upkeep::sweep_forever(&app) => {}
+            () = upkeep::watch_memory(&app) => {}
         }
     }
 }

@@ -1,21 +1,45 @@
 //! Turns blocking output into a reply that streams.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::Request;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{StatusCode, Version};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::error::ApiError;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// Sends on what is written to it, a chunk at a time, and fails once the client has gone.
+/// Sends on what is written to it, a chunk at a time, and fails once the client has gone or stalls.
 pub(crate) struct Chunks {
     pending: Vec<u8>,
     sender: mpsc::Sender<Bytes>,
+    patience: Duration,
+}
+
+impl Chunks {
+    /// Waits for each item of a stream, and ends it with an error as soon as the client has gone.
+    pub(crate) fn while_wanted<T, E: From<io::Error>, S: Stream<Item = Result<T, E>> + Unpin>(
+        &self,
+        mut items: S,
+    ) -> impl Iterator<Item = Result<T, E>> + use<T, E, S> {
+        let sender = self.sender.clone();
+        std::iter::from_fn(move || {
+            Handle::current().block_on(async {
+                tokio::select! {
+                    item = items.next() => item,
+                    () = sender.closed() => Some(Err(io::Error::from(io::ErrorKind::BrokenPipe).into())),
+                }
+            })
+        })
+    }
 }
 
 impl Write for Chunks {
@@ -23,7 +47,9 @@ impl Write for Chunks {
         self.pending.extend_from_slice(bytes);
         if self.pending.len() >= CHUNK_BYTES {
             let chunk = std::mem::take(&mut self.pending).into();
-            self.sender.blocking_send(chunk).map_err(|_| io::ErrorKind::BrokenPipe)?;
+            Handle::current()
+                .block_on(self.sender.send_timeout(chunk, self.patience))
+                .map_err(|_| io::ErrorKind::BrokenPipe)?;
         }
         Ok(bytes.len())
     }
@@ -37,12 +63,13 @@ impl Write for Chunks {
 /// Replies with what `write` writes. A failure within the first chunk is an error reply. A later one
 /// breaks the connection, so that a partial body cannot pass for a whole one.
 pub(crate) async fn reply(
+    patience: Duration,
     content_type: &'static str,
     write: impl FnOnce(&mut Chunks) -> Result<(), planedb::Error> + Send + 'static,
 ) -> Result<Response, ApiError> {
     let (sender, mut receiver) = mpsc::channel(2);
     let writer = tokio::task::spawn_blocking(move || {
-        let mut chunks = Chunks { pending: Vec::new(), sender };
+        let mut chunks = Chunks { pending: Vec::new(), sender, patience };
         write(&mut chunks).map(|()| Bytes::from(chunks.pending))
     });
     let last_chunk = async { Ok::<_, ApiError>(writer.await??) };
@@ -59,4 +86,14 @@ pub(crate) async fn reply(
         }
     };
     Ok(([(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")], body).into_response())
+}
+
+/// In HTTP/1.0 a reply of unknown length ends by closing the connection, just as a failed one does.
+pub(crate) async fn refuse_over_http_10(request: Request, next: Next) -> Result<Response, ApiError> {
+    let (version, reply) = (request.version(), next.run(request).await);
+    if version < Version::HTTP_11 && reply.body().size_hint().exact().is_none() {
+        let message = "a result this long needs HTTP/1.1: in nginx, set `proxy_http_version 1.1`";
+        return Err(ApiError::new(StatusCode::HTTP_VERSION_NOT_SUPPORTED, "http_version", message));
+    }
+    Ok(reply)
 }

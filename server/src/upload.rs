@@ -9,9 +9,10 @@ use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::header::CONTENT_TYPE;
 use futures::{Stream, TryStreamExt};
-use planedb::{Database, Error, IngestError, MAX_FILES, MAX_TRACE_BYTES};
+use planedb::{Error, IngestError};
 use tokio::sync::mpsc;
 
+use crate::App;
 use crate::error::ApiError;
 
 /// A body in a nameless file, which vanishes with its handle.
@@ -25,6 +26,8 @@ pub(crate) struct Upload {
 struct Spool {
     chunks: mpsc::Sender<Bytes>,
     bytes: u64,
+    max_bytes: u64,
+    max_files: u64,
 }
 
 const CHUNKS_IN_FLIGHT: usize = 16;
@@ -57,7 +60,7 @@ impl Spool {
         let (mut stream, start) = (std::pin::pin!(stream.map_err(broken)), self.bytes);
         while let Some(chunk) = stream.try_next().await? {
             self.bytes += chunk.len() as u64;
-            check("bytes", self.bytes, MAX_TRACE_BYTES)?;
+            check("bytes", self.bytes, self.max_bytes)?;
             self.chunks.send(chunk).await.map_err(broken)?;
         }
         Ok(start..self.bytes)
@@ -74,20 +77,21 @@ impl Spool {
                 return Err(ApiError::bad_request(format_args!("`{name}` goes in the URL, and not in the form")));
             }
             files.push((name, self.append(field).await?));
-            check("files", files.len() as u64, MAX_FILES as u64)?;
+            check("files", files.len() as u64, self.max_files)?;
         }
         Ok(files)
     }
 }
 
 impl Upload {
-    pub(crate) async fn receive(db: &Database, request: Request) -> Result<Self, ApiError> {
-        check("bytes", request.body().size_hint().lower(), MAX_TRACE_BYTES)?;
-        let (mut file, (chunks, mut received)) = (db.spool_file()?, mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT));
+    pub(crate) async fn receive(app: &App, request: Request) -> Result<Self, ApiError> {
+        let (max_bytes, max_files) = (app.settings.upload_bytes, app.db.limits().files);
+        check("bytes", request.body().size_hint().lower(), max_bytes)?;
+        let (mut file, (chunks, mut received)) = (app.db.spool_file()?, mpsc::channel::<Bytes>(CHUNKS_IN_FLIGHT));
         let writer = tokio::task::spawn_blocking(move || {
             std::iter::from_fn(|| received.blocking_recv()).try_for_each(|chunk| file.write_all(&chunk)).map(|()| file)
         });
-        let form = Spool { chunks, bytes: 0 }.fill(request).await;
+        let form = Spool { chunks, bytes: 0, max_bytes, max_files }.fill(request).await;
         // If the writer failed, that is why the rest did.
         Ok(Self { file: writer.await??, form: form? })
     }

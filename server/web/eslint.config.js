@@ -20,6 +20,5 @@ export default [
     },
   },
   { files: ["static/api.js"], rules: { "no-restricted-globals": "off" } },
-  { files: ["scripts/**"], languageOptions: { globals: globals.node } },
-  { files: ["tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { files: ["scripts/**", "tests/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

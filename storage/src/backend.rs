@@ -2,12 +2,15 @@
 
 use std::fmt::Debug;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+
+use crate::{Disk, FileSystem};
 
 /// A place for files, with no more abilities than an object store has. Paths are joined by `/`.
 pub trait Backend: Debug + Send + Sync {
@@ -18,6 +21,12 @@ pub trait Backend: Debug + Send + Sync {
     ///
     /// Unless `replace` is set, a file that is there stays and the error is `AlreadyExists`.
     fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()>;
+
+    /// Makes the presence or absence of a committed file durable, as it now appears.
+    ///
+    /// A commit or a deletion that failed, or whose process died, can show its effect and yet lose it in a power cut.
+    /// Whoever is about to rely on what it found calls this first.
+    fn confirm(&self, path: &str) -> io::Result<()>;
 
     /// Reads a whole file.
     fn get(&self, path: &str) -> io::Result<(Entry, Bytes)>;
@@ -47,35 +56,24 @@ pub struct Entry {
 #[derive(Debug)]
 pub struct LocalBackend {
     root: PathBuf,
+    files: Arc<dyn FileSystem>,
 }
 
 impl LocalBackend {
     /// Keeps files under `root`.
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self::on(root, Arc::new(Disk))
     }
 
-    /// Syncs the folders from that of `path` up to the root, any of which may be new.
-    fn sync_folders(&self, path: &str) -> io::Result<()> {
-        Path::new(path).ancestors().skip(1).try_for_each(|folder| sync_folder(&self.root.join(folder)))
+    /// As [`Self::new`], with every change going through `files`.
+    pub fn on(root: impl Into<PathBuf>, files: Arc<dyn FileSystem>) -> Self {
+        Self { root: root.into(), files }
     }
 
-    fn create(&self, path: &str, content: &[u8]) -> io::Result<()> {
-        let path = self.root.join(path);
-        let create = || {
-            fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
-            File::create_new(&path)
-        };
-        // A deletion removes the folders that it empties, and can do so between those two steps.
-        let mut file =
-            create().or_else(|error| if error.kind() == io::ErrorKind::NotFound { create() } else { Err(error) })?;
-        file.write_all(content)?;
-        file.sync_all()
+    /// The folder of `path`, and those above it up to the root.
+    fn folders(&self, path: &str) -> impl Iterator<Item = PathBuf> {
+        Path::new(path).ancestors().skip(1).map(|folder| self.root.join(folder))
     }
-}
-
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 fn entry(path: String, metadata: &fs::Metadata) -> io::Result<Entry> {
@@ -92,19 +90,32 @@ pub(crate) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
 
 impl Backend for LocalBackend {
     fn put(&self, path: &str, content: &[u8]) -> io::Result<()> {
-        self.create(path, content)
+        let path = self.root.join(path);
+        let write = || {
+            self.files.create_folders(path.parent().unwrap_or(&self.root))?;
+            self.files.write_new(&path, content)
+        };
+        // A deletion removes the folders that it empties, and can do so between those two steps.
+        write().or_else(|error| if error.kind() == io::ErrorKind::NotFound { write() } else { Err(error) })?;
+        self.files.sync(&path)
     }
 
     fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()> {
         let temporary = format!("{path}.{:016x}.tmp", crate::manifest::random());
-        let guard = tempfile::TempPath::try_from_path(self.root.join(&temporary))?;
-        self.create(&temporary, content)?;
-        self.sync_folders(path)?;
-        let target = self.root.join(path);
-        let renamed = if replace { guard.persist(&target) } else { guard.persist_noclobber(&target) };
+        let renamed = self
+            .put(&temporary, content)
+            .and_then(|()| self.folders(path).try_for_each(|folder| self.files.sync(&folder)))
+            .and_then(|()| self.files.rename(&self.root.join(&temporary), &self.root.join(path), replace));
+        if renamed.is_err() {
+            // If this fails too, the file goes when the store is next opened.
+            let _ = self.files.remove_file(&self.root.join(temporary));
+        }
         // If another writer won, its file must be durable before the caller relies on it.
-        sync_folder(target.parent().unwrap_or(&self.root))?;
-        Ok(renamed?)
+        self.confirm(path).and(renamed)
+    }
+
+    fn confirm(&self, path: &str) -> io::Result<()> {
+        self.folders(path).take(1).try_for_each(|folder| unless_missing(self.files.sync(&folder)).map(drop))
     }
 
     fn get(&self, path: &str) -> io::Result<(Entry, Bytes)> {
@@ -142,12 +153,10 @@ impl Backend for LocalBackend {
     }
 
     fn delete(&self, path: &str) -> io::Result<()> {
-        let mut folders = Path::new(path).ancestors().skip(1).map(|folder| self.root.join(folder));
-        if unless_missing(fs::remove_file(self.root.join(path)))?.is_some() {
-            unless_missing(folders.clone().take(1).try_for_each(|folder| sync_folder(&folder)))?;
-        }
-        // The trace's folder and the run's go once they are empty, which is when this succeeds.
-        let _ = folders.by_ref().take(2).try_for_each(fs::remove_dir);
+        unless_missing(self.files.remove_file(&self.root.join(path)))?;
+        self.confirm(path)?;
+        // The trace's folder and the one above go once they are empty, which is when this succeeds.
+        let _ = self.folders(path).take(2).try_for_each(|folder| self.files.remove_folder(&folder));
         Ok(())
     }
 }

@@ -18,7 +18,9 @@ pub enum Error {
         cause: io::Error,
     },
     /// A file is not as it was written.
-    #[error("{path} is damaged ({problem}): delete the trace, or ingest it again with `replace`")]
+    #[error(
+        "{path} is damaged ({problem}): ingest the trace again with `replace`, or set it aside with `planedb check --repair`"
+    )]
     Damaged {
         /// The file.
         path: String,
@@ -28,7 +30,7 @@ pub enum Error {
     /// A later release wrote to the store.
     #[error("{path} is in storage format {found}, and this planedb reads up to {supported}: upgrade planedb")]
     TooNew {
-        /// The manifest.
+        /// The file that says so.
         path: String,
         /// Its version.
         found: u32,

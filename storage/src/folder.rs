@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use planedb_schema::TraceId;
 
-use crate::backend::{sync_folder, unless_missing};
+use crate::backend::unless_missing;
+use crate::{Disk, FileSystem};
 
 const LOCK: &str = "planedb.lock";
 const CHANGES: &str = "planedb.changes";
@@ -25,7 +26,7 @@ impl Presence {
     pub(crate) fn write<T>(root: &Path, open: impl FnOnce(bool) -> T) -> io::Result<(Self, T)> {
         let missing: Vec<_> = root.ancestors().take_while(|folder| !folder.exists()).collect();
         fs::create_dir_all(root)?;
-        missing.iter().filter_map(|folder| folder.parent()).try_for_each(sync_folder)?;
+        missing.iter().filter_map(|folder| folder.parent()).try_for_each(|folder| Disk.sync(folder))?;
 
         let lock = OpenOptions::new().create(true).append(true).open(root.join(LOCK))?;
         let alone = lock.try_lock().is_ok();

@@ -13,21 +13,27 @@
 
 mod backend;
 mod error;
+mod file_system;
 mod folder;
+mod format;
 mod index;
 mod manifest;
 mod parts;
 mod reader;
+mod recovery;
 mod segments;
 mod store;
 mod stored;
 mod trash;
+mod upkeep;
 
 pub use backend::{Backend, Entry, LocalBackend};
 pub use error::Error;
+pub use file_system::{Disk, FileSystem};
 pub use parts::Parts;
 pub use reader::{Block, BlockInfo, EventParts, ShapeHead, TextTier, TraceReader};
 pub use store::{Put, Snapshot, Store};
 pub use trash::GRACE;
+pub use upkeep::Checked;
 
 type Result<T> = std::result::Result<T, Error>;

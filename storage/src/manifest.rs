@@ -8,14 +8,14 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
-use planedb_schema::{Plane, Summary, TraceId};
+use planedb_schema::{Plane, Summary, TraceId, Warning};
 use serde::{Deserialize, Serialize};
 
 use crate::segments::Table;
 use crate::{Error, Result};
 
 const MAGIC: &str = "planedb-manifest";
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// The folder that holds all traces.
 pub(crate) const RUNS: &str = "runs";
@@ -63,6 +63,20 @@ impl Manifest {
         path_in_trace(id, "manifest")
     }
 
+    /// Stands for a trace of which only the id is known, so that a total cannot leave it out unseen.
+    pub(crate) fn in_place_of_damaged(id: TraceId, error: &Error) -> Self {
+        let mut summary = Summary::new(id, "(damaged)".to_owned());
+        summary.warnings.push(Warning { code: "damaged".to_owned(), count: 1, message: error.to_string() });
+        Self { summary, planes: Vec::new(), tick_ps: 1, segments: BTreeMap::new() }
+    }
+
+    pub(crate) fn check_intact(&self) -> Result<()> {
+        if self.segments.is_empty() {
+            return Err(Error::damaged(&Self::path(self.summary.trace_id), "it is not as it was written"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn segment_paths(&self) -> impl Iterator<Item = String> {
         self.segments.values().map(|segment| path_in_trace(self.summary.trace_id, &segment.file))
     }
@@ -70,6 +84,13 @@ impl Manifest {
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
         let json = serde_json::to_string(self).map_err(Error::encode)? + "\n";
         Ok(format!("{MAGIC} {FORMAT_VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes())
+    }
+
+    /// The inverse of [`Self::decode`], which counts the manifest's own bytes among those stored.
+    pub(crate) fn encode_as_read(&self) -> Result<Vec<u8>> {
+        let mut original = self.clone();
+        original.summary.stored_bytes = self.segments.values().map(|segment| segment.bytes).sum();
+        original.encode()
     }
 
     pub(crate) fn decode(id: TraceId, content: &[u8]) -> Result<Self> {
@@ -80,12 +101,9 @@ impl Manifest {
         let [MAGIC, version, ref rest @ ..] = header.split(' ').collect::<Vec<_>>()[..] else {
             return Err(damaged("it has no header"));
         };
-        match version.parse() {
-            Ok(FORMAT_VERSION) => {}
-            Ok(found) if found > FORMAT_VERSION => {
-                return Err(Error::TooNew { path, found, supported: FORMAT_VERSION });
-            }
-            _ => return Err(damaged("it has no version")),
+        // A later format changes `planedb.format` first, so another version here is damage.
+        if version.parse() != Ok(FORMAT_VERSION) {
+            return Err(damaged("its version is not the store's"));
         }
         if rest != [format!("{:08x}", crc32fast::hash(json.as_bytes()))] {
             return Err(damaged("its checksum does not match"));

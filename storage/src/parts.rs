@@ -50,6 +50,32 @@ impl Parts<'_> {
         }
     }
 
+    /// Makes sure that a part which is there is durable.
+    pub fn confirm(&self, id: TraceId, number: u32) -> Result<()> {
+        self.0.confirm(&header_path(id, number)).map_err(Error::io("sync", header_path(id, number)))
+    }
+
+    /// Removes one part, so that it can be sent again.
+    pub(crate) fn forget(&self, id: TraceId, number: u32) -> Result<()> {
+        self.0.delete(&header_path(id, number)).map_err(Error::io("delete", header_path(id, number)))
+    }
+
+    /// Leaves out those that are damaged, or that go meanwhile.
+    pub(crate) fn copy_to(&self, other: &Parts<'_>) -> Result<()> {
+        for id in self.pending()?.into_keys() {
+            for number in self.numbers(id)? {
+                match self.get::<serde_json::Value>(id, number) {
+                    Ok(Some((note, content))) if other.note::<serde_json::Value>(id, number)?.is_none() => {
+                        other.put(id, number, note, &content)?;
+                    }
+                    Err(error @ Error::Damaged { .. }) => log::warn!("{error}"),
+                    other => drop(other?),
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn header<T: serde::de::DeserializeOwned>(&self, id: TraceId, number: u32) -> Result<Option<Header<T>>> {
         let path = header_path(id, number);
         let file = unless_missing(self.0.get(&path)).map_err(Error::io("read", &path))?;
@@ -67,7 +93,8 @@ impl Parts<'_> {
             return Ok(None);
         };
         let path = format!("{PARTS}/{id}/{data}");
-        let (_, content) = self.0.get(&path).map_err(Error::io("read", &path))?;
+        let file = unless_missing(self.0.get(&path)).map_err(Error::io("read", &path))?;
+        let (_, content) = file.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
         if crc32fast::hash(&content) != crc32 {
             return Err(Error::damaged(&path, "its checksum does not match"));
         }

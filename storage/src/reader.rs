@@ -172,6 +172,20 @@ impl TraceReader {
         }
     }
 
+    /// Fails if its manifest is damaged. Of its summary, only the id and a warning are then real.
+    pub fn check_intact(&self) -> Result<()> {
+        match &self.0 {
+            Body::Memory(_) => Ok(()),
+            Body::Stored(trace) => trace.manifest.check_intact(),
+        }
+    }
+
+    /// Whether it belongs to a run, going by its id if its manifest is damaged.
+    pub fn is_in_run(&self, run: &str) -> bool {
+        let summary = self.summary();
+        if self.check_intact().is_ok() { summary.run == run } else { summary.trace_id.fits_run(run) }
+    }
+
     /// Its processes and devices.
     pub fn planes(&self) -> &[Plane] {
         match &self.0 {

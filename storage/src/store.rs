@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use planedb_schema::{LinkedTrace, TraceId};
-use rayon::prelude::*;
 
 use crate::backend::unless_missing;
 use crate::folder::{Changes, Presence};
 use crate::index::Index;
-use crate::manifest::{self, Manifest, RUNS};
+use crate::manifest::{self, Manifest};
+use crate::recovery::{read_manifest, recover};
 use crate::stored::{Shared, StoredTrace};
 use crate::trash::{self, GRACE, Trash};
-use crate::{Backend, Entry, Error, LocalBackend, Parts, Result, TraceReader, segments};
+use crate::{Backend, Error, LocalBackend, Parts, Result, TraceReader, format, segments};
 
 /// The traces that were visible at one moment, sorted by id. They stay readable for [`GRACE`].
 pub type Snapshot = Arc<[Arc<TraceReader>]>;
@@ -47,8 +47,6 @@ struct State {
 
 impl Store {
     /// Opens the store in a folder, creating it if need be, and clears away what a crash left.
-    ///
-    /// A trace whose manifest is damaged is left out, logged as an error, and not touched.
     pub fn open(root: &Path) -> Result<Self> {
         Self::open_with(root, Arc::new(LocalBackend::new(root)))
     }
@@ -56,6 +54,7 @@ impl Store {
     /// As [`Self::open`], with the traces in `backend` and only the index and locks in `root`.
     pub fn open_with(root: &Path, backend: Arc<dyn Backend>) -> Result<Self> {
         let root = &std::path::absolute(root).map_err(Error::io("open", root.display()))?;
+        let is_marked = format::check(&*backend)?;
         let (presence, opened) = Presence::write(root, |alone| {
             let (changes, index) = (Changes::new(root), Index::open(root));
             let (manifests, unused) = recover(&*backend, index.as_ref())?;
@@ -67,6 +66,9 @@ impl Store {
         })
         .map_err(Error::io("open", root.display()))?;
         let (changes, index, manifests) = opened?;
+        if !is_marked {
+            format::mark(&*backend)?;
+        }
         let shared = Shared::new(Arc::clone(&backend), index, Trash::new(backend, presence));
         Ok(Self::new(shared, true, manifests, changes))
     }
@@ -76,8 +78,9 @@ impl Store {
         if !Presence::is_store(root) {
             return Err(Error::NoStore(root.to_owned()));
         }
-        let presence = Presence::read(root).map_err(Error::io("open", root.display()))?;
         let backend: Arc<dyn Backend> = Arc::new(LocalBackend::new(root));
+        format::check(&*backend)?;
+        let presence = Presence::read(root).map_err(Error::io("open", root.display()))?;
         let changes = Changes::new(root);
         let (manifests, _) = recover(&*backend, None)?;
         let shared = Shared::new(Arc::clone(&backend), None, Trash::new(backend, presence));
@@ -102,13 +105,21 @@ impl Store {
         self.current().traces.get(&id).cloned()
     }
 
+    /// One trace, for a caller that will promise that it is stored.
+    pub fn get_durable(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
+        let Some(trace) = self.get(id) else { return Ok(None) };
+        trace.check_intact()?;
+        self.backend().confirm(&Manifest::path(id)).map_err(Error::io("sync", Manifest::path(id)))?;
+        Ok(Some(trace))
+    }
+
     /// Stores a trace, unless one with its id is there and `replace` is not set.
     ///
     /// On return the trace is durable and visible. After an error it is stored whole or not at all.
     pub fn put(&self, trace: LinkedTrace, replace: bool) -> Result<Put> {
         self.check_writable()?;
         let id = trace.summary.trace_id;
-        if let Some(trace) = self.get(id).filter(|_| !replace) {
+        if !replace && let Some(trace) = self.get_durable(id)? {
             return Ok(Put { trace, written: false });
         }
         let (lines, backend) = (trace.lines.clone(), &*self.shared.backend);
@@ -130,20 +141,21 @@ impl Store {
             (Ok(Some(_)), None) => {}
             _ => trash::remove_unused(backend, id, &begun.into_inner()),
         }
-        let written = committed?.is_some();
+        // A commit that failed may still have taken effect.
+        let (published, written) = (self.publish(id), committed?.is_some());
         let deleted = || Error::io("read", Manifest::path(id))(ErrorKind::NotFound.into());
-        Ok(Put { trace: self.publish(id)?.ok_or_else(deleted)?, written })
+        Ok(Put { trace: published?.ok_or_else(deleted)?, written })
     }
 
     /// Hides a trace at once and durably, and tells whether it was there. Its files go after [`GRACE`].
     pub fn delete(&self, id: TraceId) -> Result<bool> {
         self.check_writable()?;
         let path = Manifest::path(id);
-        if unless_missing(self.shared.backend.get(&path)).map_err(Error::io("read", &path))?.is_none() {
-            return Ok(false);
-        }
-        self.shared.backend.delete(&path).map_err(Error::io("delete", path))?;
-        self.publish(id).map(|_| true)
+        let was_there = unless_missing(self.backend().get(&path)).map_err(Error::io("read", &path))?.is_some();
+        let deleted = self.backend().delete(&path).map_err(Error::io("delete", path));
+        // A deletion that failed may still have taken effect.
+        let published = if was_there || self.get(id).is_some() { self.publish(id) } else { Ok(None) };
+        deleted.and(published).map(|_| was_there)
     }
 
     /// The parts of traces that are not yet whole.
@@ -158,12 +170,20 @@ impl Store {
         self.shared.trash.empty(GRACE);
     }
 
-    fn check_writable(&self) -> Result<()> {
+    pub(crate) fn shared_backend(&self) -> &Arc<dyn Backend> {
+        &self.shared.backend
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.shared.backend
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
         if self.writable { Ok(()) } else { Err(Error::ReadOnly) }
     }
 
     /// Makes a change to a trace's manifest visible, here and to other processes.
-    fn publish(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
+    pub(crate) fn publish(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
         self.sweep();
         let state = &mut *self.state.lock();
         if let Err(error) = state.changes.announce(id) {
@@ -208,50 +228,4 @@ impl Store {
 
 fn reader(manifest: Manifest, shared: &Arc<Shared>) -> Arc<TraceReader> {
     Arc::new(TraceReader::stored(StoredTrace::new(manifest, shared)))
-}
-
-/// Reads a manifest from its file, and indexes it.
-fn read_manifest(backend: &dyn Backend, index: Option<&Index>, id: TraceId) -> Result<Option<Manifest>> {
-    let path = Manifest::path(id);
-    let Some((entry, content)) = unless_missing(backend.get(&path)).map_err(Error::io("read", path))? else {
-        return Ok(None);
-    };
-    let manifest = Manifest::decode(id, &content)?;
-    index.inspect(|index| index.put_manifest(&entry, &manifest));
-    Ok(Some(manifest))
-}
-
-/// For each trace, the files that no manifest names.
-type Unused = Vec<(TraceId, Vec<String>)>;
-
-/// Lists the store. The index spares reading the manifests that it has seen.
-fn recover(backend: &dyn Backend, index: Option<&Index>) -> Result<(Vec<Manifest>, Unused)> {
-    let mut folders: BTreeMap<TraceId, Vec<Entry>> = BTreeMap::new();
-    for file in backend.list(RUNS).map_err(Error::io("list", RUNS))? {
-        if let Some(id) = manifest::trace_of(&file.path) {
-            folders.entry(id).or_default().push(file);
-        }
-    }
-    let traces = folders.into_par_iter().map(|(id, mut files)| {
-        let manifest_path = Manifest::path(id);
-        let Some(manifest_file) = files.extract_if(.., |file| file.path == manifest_path).next() else {
-            return Ok((None, (id, files.into_iter().map(|file| file.path).collect())));
-        };
-        let manifest = match index.and_then(|index| index.manifest(id, &manifest_file)) {
-            None => read_manifest(backend, index, id),
-            indexed => Ok(indexed),
-        };
-        let manifest = manifest.or_else(|error| match error {
-            Error::Damaged { .. } => {
-                log::error!("trace {id} is left out: {error}");
-                Ok(None)
-            }
-            other => Err(other),
-        })?;
-        let in_use: Vec<_> = manifest.iter().flat_map(Manifest::segment_paths).collect();
-        Ok((manifest, (id, files.into_iter().map(|file| file.path).filter(|path| !in_use.contains(path)).collect())))
-    });
-    let (manifests, mut unused): (Vec<_>, Unused) = traces.collect::<Result<_>>()?;
-    unused.retain(|(_, paths)| !paths.is_empty());
-    Ok((manifests.into_iter().flatten().collect(), unused))
 }

@@ -80,6 +80,7 @@ impl StoredTrace {
     }
 
     fn segment(&self, table: Table) -> Result<(String, &Segment)> {
+        self.manifest.check_intact()?;
         let id = self.manifest.summary.trace_id;
         let missing = || Error::damaged(&Manifest::path(id), format_args!("it names no {table:?} segment"));
         let segment = self.manifest.segments.get(&table).ok_or_else(missing)?;

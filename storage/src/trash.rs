@@ -51,7 +51,12 @@ impl Drop for Trash {
 /// Removes those of a trace's files that its manifest does not name. If the manifest cannot be read,
 /// they all stay. What a failure leaves goes when the store is next opened.
 pub(crate) fn remove_unused(backend: &dyn Backend, id: TraceId, paths: &[String]) {
-    let in_use: Vec<_> = match unless_missing(backend.get(&Manifest::path(id))) {
+    // Otherwise a power cut could bring back a manifest that names them.
+    let manifest = unless_missing(backend.get(&Manifest::path(id)));
+    if backend.confirm(&Manifest::path(id)).is_err() {
+        return;
+    }
+    let in_use: Vec<_> = match manifest {
         Ok(None) => Vec::new(),
         Ok(Some((_, content))) => match Manifest::decode(id, &content) {
             Ok(manifest) => manifest.segment_paths().chain([Manifest::path(id)]).collect(),

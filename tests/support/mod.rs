@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use files::*;
 use planedb::xplane::{EventBuilder, LineBuilder, SpaceBuilder};
 use planedb::{Database, Format, IngestOptions, Query, TraceId};
-pub(crate) use process::{Server, planedb, run};
+pub(crate) use process::{PATIENCE, Reply, Server, planedb, run, wait_until};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -32,13 +32,16 @@ pub(crate) fn corpus() -> Option<PathBuf> {
     let folder = project_file("../shared/corpus");
     if !folder.is_dir() {
         assert!(std::env::var_os("CI").is_none(), "CI must run the corpus tests, but ../shared/corpus is absent");
-        // Written directly, since the test harness would swallow `eprintln!`.
-        let note =
-            format!("SKIPPED {}: ../shared/corpus is absent\n", std::thread::current().name().unwrap_or("a test"));
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        say_skipped("../shared/corpus is absent");
         return None;
     }
     Some(folder)
+}
+
+/// Writes directly, since the test harness would swallow `eprintln!`.
+pub(crate) fn say_skipped(reason: &str) {
+    let note = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
 }
 
 /// A profile that starts at [`EPOCH_NS`].
@@ -103,6 +106,21 @@ pub(crate) fn refusal(content: impl AsRef<[u8]>) -> String {
     Database::in_memory().ingest_reader(content.as_ref(), &IngestOptions::default()).unwrap_err().to_string()
 }
 
+/// `fuzz/run` starts from the small traces that the tests make, with a folder for each format.
+fn keep_for_fuzzing(db: &Database, content: &[u8]) {
+    let Some(seeds) = std::env::var_os("PLANEDB_FUZZ_SEEDS").filter(|_| content.len() < 16 << 10) else { return };
+    let name = &rows(db, "SELECT format, trace_id FROM traces")[0];
+    let (format, id) = name.split_once(", ").unwrap();
+    let is_json = matches!(content.first(), Some(b'{' | b'['));
+    let folder = match (format, is_json) {
+        ("events", true) => "json-lines",
+        (_, true) => "json",
+        _ => format,
+    };
+    let folder = Path::new(&seeds).join(folder);
+    std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join(id), content)).unwrap();
+}
+
 /// One trace, both stored and in memory. Every query must give the same rows from each.
 pub(crate) struct Fixture {
     pub stored: Database,
@@ -127,6 +145,7 @@ impl Fixture {
         let mut options = IngestOptions::default();
         options.start_time_ns = Some(EPOCH_NS);
         let [id, _] = [&stored, &in_memory].map(|db| db.ingest_reader(content, &options).unwrap().traces[0].trace_id);
+        keep_for_fuzzing(&in_memory, content);
         Self { stored, in_memory, id, _folder: folder }
     }
 

@@ -2,10 +2,24 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
+
+/// Only a hang takes this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
 
 /// The binary, with none of this process's settings.
 pub(crate) fn planedb(args: &[&str]) -> Command {
@@ -24,6 +38,7 @@ pub(crate) fn run(command: &mut Command) -> Result<String, String> {
 /// `planedb serve` on a free loopback port. Dropping it sends SIGKILL.
 pub(crate) struct Server {
     child: Child,
+    log: Option<JoinHandle<String>>,
     pub url: String,
 }
 
@@ -52,12 +67,62 @@ impl Reply {
 
 impl Server {
     pub(crate) fn start(data: &Path) -> Self {
-        let mut command = planedb(&["serve", "--listen", "127.0.0.1:0", "--data"]);
-        let mut child = command.arg(data).stderr(Stdio::piped()).spawn().unwrap();
+        Self::start_with(data, &[])
+    }
+
+    pub(crate) fn start_with(data: &Path, options: &[&str]) -> Self {
+        Self::spawn(planedb(&["serve", "--listen", "127.0.0.1:0", "--data"]).arg(data).args(options))
+    }
+
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let url = log.find_map(|line| Some(line[line.find("http://")?..].to_owned())).expect("the server starts");
-        std::thread::spawn(move || log.for_each(drop));
-        Self { child, url }
+        let url = log.find_map(|line| {
+            let (before, after) = line.split_once("://127.0.0.1:")?;
+            let port = after.split(|character: char| !character.is_ascii_digit()).next()?;
+            Some(format!("{}://127.0.0.1:{port}", before.rsplit([' ', '"']).next()?))
+        });
+        let log = Some(std::thread::spawn(move || log.map(|line| line + "\n").collect()));
+        Self { child, log, url: url.expect("the server starts") }
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.pid())])).unwrap();
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+
+    /// All that it wrote after its address. It must have ended.
+    pub(crate) fn log(&mut self) -> String {
+        self.log.take().unwrap().join().unwrap()
+    }
+
+    pub(crate) fn metric(&self, name: &str) -> i64 {
+        let value = |line: &str| line.strip_prefix(&format!("planedb_{name} "))?.parse().ok();
+        self.get("/metrics").text().lines().find_map(value).unwrap()
+    }
+
+    pub(crate) fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    /// Whether none of its threads is running.
+    pub(crate) fn is_idle(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        threads
+            .flat_map(|thread| std::fs::read_to_string(thread.path().join("stat")))
+            .all(|stat| !stat.contains(") R "))
     }
 
     pub(crate) fn send(
@@ -67,7 +132,8 @@ impl Server {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Reply, ureq::Error> {
-        let agent: ureq::Agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent: ureq::Agent = config.timeout_global(Some(PATIENCE)).build().into();
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let reply = if method == "POST" { agent.run(request.body(body)?) } else { agent.run(request.body(())?) };

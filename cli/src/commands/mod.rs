@@ -1,10 +1,12 @@
 //! The commands. Each module has its own arguments.
 
+mod check;
 mod diff;
 mod export;
 mod ingest;
 mod list;
 mod query;
+mod record;
 mod remove;
 mod report;
 mod serve;
@@ -26,12 +28,16 @@ use crate::target::Target;
 pub(crate) enum Command {
     /// Say where the time went, and what to look at first
     Report(report::ReportArgs),
+    /// Show trace files in the browser
+    Open(serve::OpenArgs),
     /// Run SQL over trace files, a store or a server, or with no SQL start a shell
     Query(query::QueryArgs),
     /// Say what changed between two runs or files
     Diff(diff::DiffArgs),
     /// Print a call tree with times
     Tree(tree::TreeArgs),
+    /// Run a CUDA job and record its kernels and NVTX ranges (experimental)
+    Record(record::RecordArgs),
     /// Link traces and store them
     Ingest(ingest::IngestArgs),
     /// List traces or runs
@@ -40,8 +46,12 @@ pub(crate) enum Command {
     Rm(remove::RemoveArgs),
     /// Write a trace in a format that other tools open
     Export(export::ExportArgs),
-    /// Serve a store over HTTP
-    Serve(serve::ServeArgs),
+    /// Serve a store: HTTP, Flight SQL and the web page
+    Serve(Box<serve::ServeArgs>),
+    /// Verify a store's files
+    Check(check::CheckArgs),
+    /// Copy a store's traces to another, to back it up or restore it
+    Backup(check::BackupArgs),
     /// Print the completion script for a shell
     Completions {
         /// The shell
@@ -71,10 +81,11 @@ impl Command {
             Self::Export(args) => Some(args.target()),
             Self::Query(args) => Some(args.target()),
             Self::Diff(args) => Some(args.target()),
+            Self::Record(args) => Some((&mut args.target, false)),
             Self::Ingest(ingest::IngestArgs { target, .. }) | Self::Rm(remove::RemoveArgs { target, .. }) => {
                 Some((target, false))
             }
-            Self::Serve(_) | Self::Completions { .. } => None,
+            Self::Open(_) | Self::Serve(_) | Self::Check(_) | Self::Backup(_) | Self::Completions { .. } => None,
         }
     }
 
@@ -86,6 +97,7 @@ impl Command {
     pub(crate) fn run(self) -> Result<ExitCode> {
         match self {
             Self::Diff(args) => return diff::run(&args),
+            Self::Record(args) => return record::run(&args),
             Self::Report(args) => report::run(&args)?,
             Self::Query(args) => query::run(args)?,
             Self::Tree(args) => tree::run(&args)?,
@@ -93,7 +105,10 @@ impl Command {
             Self::Ls(args) => list::run(&args)?,
             Self::Rm(args) => remove::run(&args)?,
             Self::Export(args) => export::run(&args)?,
-            Self::Serve(args) => serve::run(args)?,
+            Self::Open(args) => serve::open(&args)?,
+            Self::Serve(args) => serve::serve(&args)?,
+            Self::Check(args) => check::check(&args)?,
+            Self::Backup(args) => check::backup(&args)?,
             Self::Completions { shell } => {
                 // The generator panics if it cannot write.
                 let mut script = Vec::new();

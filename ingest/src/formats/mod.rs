@@ -15,9 +15,9 @@ mod xplane;
 
 use planedb_schema::records::SIGNATURE as RECORDS_SIGNATURE;
 
-use crate::Error;
 use crate::content::Content;
 use crate::recording::Recording;
+use crate::{Error, Limits};
 
 /// How much of a file's start tells its format.
 pub(crate) const HEAD_BYTES: usize = 256 << 10;
@@ -60,14 +60,14 @@ impl Format {
 }
 
 /// Reads the parts of one trace, which are each a file of the same format.
-pub(crate) fn read(parts: &[Content]) -> Result<Recording, Error> {
+pub(crate) fn read(parts: &[Content], limits: &Limits) -> Result<Recording, Error> {
     let first = parts.first().filter(|first| !first.is_empty()).ok_or(Error::Empty)?;
     match Format::of(first) {
         Format::Records => records::read(parts),
         Format::Json => chrome::read(parts),
         Format::Nsight => nsight::read(parts),
         Format::Paddle => paddle::read(parts),
-        Format::XPlane => xplane::read(parts).map_err(|error| foreign::identify(first).unwrap_or(error)),
+        Format::XPlane => xplane::read(parts, limits).map_err(|error| foreign::identify(first).unwrap_or(error)),
     }
 }
 

@@ -28,6 +28,10 @@ impl Interner {
         Arc::clone(&self.0[id.0 as usize])
     }
 
+    pub(crate) fn longest(&self) -> usize {
+        self.0.iter().map(|text| text.len()).max().unwrap_or(0)
+    }
+
     pub(crate) fn finish(self) -> Texts {
         Texts(StringViewArray::from_iter_values(self.0))
     }

@@ -58,7 +58,7 @@ impl Arguments<'_> {
     fn traces(&self, index: usize) -> Result<Vec<Arc<TraceReader>>> {
         let Some(name) = self.optional(index).and_then(ScalarValue::try_as_str).flatten() else { return self.wrong() };
         let id = name.parse().ok();
-        let is_named = |trace: &&Arc<TraceReader>| trace.summary().run == name || Some(trace.summary().trace_id) == id;
+        let is_named = |trace: &&Arc<TraceReader>| trace.is_in_run(name) || Some(trace.summary().trace_id) == id;
         let mut traces: Vec<_> = self.traces.iter().filter(is_named).cloned().collect();
         traces.sort_by_key(|trace| (trace.summary().rank, trace.summary().start_ns));
         let runs = || listed(self.traces.iter().map(|it| format!("'{}'", it.summary().run)).collect::<BTreeSet<_>>());

@@ -96,7 +96,11 @@ impl Computed {
             Unit::Run => {
                 let mut runs: BTreeMap<_, _> = shown.iter().map(|trace| (&trace.summary().run, Vec::new())).collect();
                 for trace in all {
-                    runs.entry(&trace.summary().run).and_modify(|run| run.push(Arc::clone(trace)));
+                    let run = match trace.check_intact() {
+                        Ok(()) => runs.get_mut(&trace.summary().run),
+                        Err(_) => runs.iter_mut().find_map(|(name, run)| trace.is_in_run(name).then_some(run)),
+                    };
+                    run.into_iter().for_each(|run| run.push(Arc::clone(trace)));
                 }
                 runs.into_values().collect()
             }

@@ -35,7 +35,7 @@ fn view_section(engine: &Engine, name: &str, sql: &str) -> String {
 
 #[test]
 fn the_reference_page_is_current() {
-    let engine = Engine::new().unwrap();
+    let engine = Engine::new(Default::default()).unwrap();
     let mut page = INTRODUCTION.to_owned();
     page.extend(VIEWS.map(|(name, sql)| view_section(&engine, name, sql)));
     let functions = [critical_path::Piece::TABLE, flamegraph::Frame::TABLE, diff::Change::TABLE];

@@ -10,6 +10,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use planedb_schema::tables::{self, EventColumn};
 use planedb_schema::{Kind, KindSet, Line};
@@ -18,6 +19,7 @@ use planedb_storage::TraceReader;
 use super::columns::{line_column, trace_column};
 use super::zones::{Zone, Zones};
 use crate::arrays;
+use crate::error::external;
 
 pub(super) static ALL_COLUMNS: LazyLock<SchemaRef> = LazyLock::new(|| tables::KERNELS.schema());
 
@@ -136,7 +138,29 @@ impl Filters {
         self.on_rows().flat_map(|filter| filter.columns.iter().copied())
     }
 
+    /// Fails if a trace with a damaged manifest may be among them, since a total would then be wrong.
     pub(crate) fn select_traces(&self, all: &[Arc<TraceReader>]) -> Result<Vec<Arc<TraceReader>>> {
+        for trace in all {
+            trace.check_intact().or_else(|error| if self.rules_out(trace) { Ok(()) } else { Err(external(error)) })?;
+        }
+        self.select_listed(all)
+    }
+
+    /// Whether some filter names the runs or traces that it wants, and this is none of them.
+    fn rules_out(&self, trace: &TraceReader) -> bool {
+        let guarantees = self.0.iter().flat_map(|filter| LiteralGuarantee::analyze(&filter.expr));
+        guarantees.filter(|it| it.guarantee == Guarantee::In).any(|LiteralGuarantee { column, literals, .. }| {
+            let mut wanted = literals.iter().filter_map(|literal| literal.try_as_str().flatten());
+            match column.name() {
+                "run" => !wanted.any(|run| trace.is_in_run(run)),
+                "trace_id" => !wanted.any(|id| id.parse().ok() == Some(trace.summary().trace_id)),
+                _ => false,
+            }
+        })
+    }
+
+    /// As [`Self::select_traces`], for the tables in which a damaged trace shows as such.
+    pub(crate) fn select_listed(&self, all: &[Arc<TraceReader>]) -> Result<Vec<Arc<TraceReader>>> {
         let mut traces: Vec<_> = all.iter().collect();
         for filter in self.at(Level::Trace..=Level::Trace) {
             filter

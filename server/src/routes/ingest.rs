@@ -2,34 +2,40 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use planedb::{IngestOptions, Part, PartOutcome, parse_time};
 use serde_json::json;
 
 use super::blocking;
 use crate::App;
+use crate::access::{Right, Rights};
 use crate::error::ApiError;
 use crate::params::Params;
 use crate::upload::Upload;
 
 pub(super) async fn ingest(
     State(app): State<Arc<App>>,
+    Extension(rights): Extension<Rights>,
     mut params: Params,
     request: Request,
 ) -> Result<Response, ApiError> {
     let part = part(&mut params)?;
     let options = options(params)?;
-    let Upload { file, form } = Upload::receive(&app.db, request).await?;
+    if options.replace {
+        rights.require(Right::Admin)?;
+    }
+    let place = app.ingests.join()?;
+    let Upload { file, form } = Upload::receive(&app, request).await?;
     if part.is_some() && form.as_ref().is_some_and(|files| files.len() != 1) {
         return Err(ApiError::bad_request("a part is one file"));
     }
 
-    let permit = Arc::clone(&app.ingests).acquire_owned().await;
+    let turn = app.ingests.await_turn(place).await;
     blocking(move || {
-        let _permit = permit;
+        let _turn = turn;
         let report = match (part, form) {
             (Some(part), _) => match app.db.ingest_part(&file, &part, &options)? {
                 PartOutcome::Whole(report) => report,

@@ -8,13 +8,15 @@ use axum::extract::rejection::BytesRejection;
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use axum::response::Response;
-use planedb::{Format, Query};
+use planedb::{Format, Query, write_batches};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::JSON;
 use crate::error::ApiError;
 use crate::params::Params;
+use crate::queries::{self, Answer};
+use crate::streaming::Chunks;
 use crate::{App, streaming};
 
 /// A format, and its content type.
@@ -71,9 +73,10 @@ pub(super) async fn from_body(
     answer(&app, query, output(params, &headers)?).await
 }
 
-pub(super) async fn answer(app: &App, query: Query, (format, content_type): Output) -> Result<Response, ApiError> {
-    let rows = app.db.query_async(query).await?;
-    streaming::reply(content_type, move |out| Ok(rows.write(format, out)?)).await
+pub(super) async fn answer(app: &Arc<App>, query: Query, (format, content_type): Output) -> Result<Response, ApiError> {
+    let Answer { schema, batches } = queries::run(app, query).await?;
+    let write = move |out: &mut Chunks| Ok(write_batches(&schema, out.while_wanted(batches), format, out)?);
+    streaming::reply(app.settings.client_timeout, content_type, write).await
 }
 
 /// `format=` if given, else the known type that `Accept` likes best, else JSON.

@@ -7,13 +7,17 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::{IntoResponse, Response};
-use planedb::{Database, Error, ExportFormat, Format, Param, Query, TreeOptions};
+use planedb::{Database, Error, ExportFormat, Format, Param, Query, TreeOptions, Window};
 use serde_json::Value;
 
 use super::{JSON, blocking, query};
 use crate::error::ApiError;
 use crate::params::{Params, PathId};
+use crate::streaming::Chunks;
 use crate::{App, streaming};
+
+const MAX_PIXELS: u16 = 8192;
+const MAX_LINES: usize = 256;
 
 pub(super) async fn list(State(app): State<Arc<App>>, mut params: Params) -> Result<Response, ApiError> {
     let run = params.take("run")?.map_or(Param::Null, Param::Text);
@@ -27,6 +31,7 @@ pub(super) async fn show(State(app): State<Arc<App>>, PathId(id): PathId) -> Res
         let text = db.query(Query::new(sql).bind(id))?.into_text(Format::Json)?;
         Ok::<Vec<Value>, Error>(serde_json::from_str(&text).map_err(std::io::Error::from)?)
     };
+    let _turn = app.queries.turn().await?;
     blocking(move || {
         let mut trace =
             rows(&app.db, "SELECT * FROM traces WHERE trace_id = $1")?.pop().ok_or(Error::UnknownTrace(id))?;
@@ -48,7 +53,39 @@ pub(super) async fn tree(
     let mut options = TreeOptions::default();
     (options.root, options.depth) = (params.take("root")?, params.take("depth")?);
     params.finish()?;
-    streaming::reply(JSON, move |out| app.db.write_tree(id, &options, out)).await
+    read(app, JSON, move |db, out| db.write_tree(id, &options, out)).await
+}
+
+pub(super) async fn timeline(
+    State(app): State<Arc<App>>,
+    PathId(id): PathId,
+    mut params: Params,
+) -> Result<Response, ApiError> {
+    let lines = params.take_with("lines", |ids| ids.split(',').map(str::parse).collect::<Result<Vec<_>, _>>())?;
+    let (start, end, width) = (params.take("start")?, params.take("end")?, params.take("width")?);
+    params.finish()?;
+    let (Some(start), Some(end), Some(width @ 1..=MAX_PIXELS), Some(lines)) = (start, end, width, lines) else {
+        return Err(ApiError::bad_request(format_args!(
+            "give `start`, `end`, `lines`, and a `width` up to {MAX_PIXELS}"
+        )));
+    };
+    if start >= end || lines.len() > MAX_LINES {
+        return Err(ApiError::bad_request(format_args!(
+            "give a `start` before the `end`, and up to {MAX_LINES} lines"
+        )));
+    }
+    read(app, JSON, move |db, out| db.write_timeline(id, &Window::new(start..end, width, lines), out)).await
+}
+
+/// Streams what `write` reads from the store, which takes a query's turn.
+async fn read(
+    app: Arc<App>,
+    content_type: &'static str,
+    write: impl FnOnce(&Database, &mut Chunks) -> Result<(), Error> + Send + 'static,
+) -> Result<Response, ApiError> {
+    let turn = app.queries.turn().await?;
+    let write = move |app: Arc<App>, out: &mut Chunks| (write(&app.db, out), turn).0;
+    streaming::reply(app.settings.client_timeout, content_type, move |out| write(app, out)).await
 }
 
 pub(super) async fn export(
@@ -61,6 +98,6 @@ pub(super) async fn export(
     let choices = [("xplane", xplane), ("chrome", chrome), ("json", chrome)];
     let (format, content_type, extension) = params.take_choice("format", &choices)?.unwrap_or(xplane);
     params.finish()?;
-    let reply = streaming::reply(content_type, move |out| app.db.export(id, format, out)).await?;
+    let reply = read(app, content_type, move |db, out| db.export(id, format, out)).await?;
     Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=\"{id}.{extension}\""))], reply).into_response())
 }

@@ -12,7 +12,8 @@ import { keysInOrder, parse } from "./json.js";
  * @property {{file: string, reason: string, failed?: boolean}[]} skipped */
 /** @typedef {[lane: number, start: number, dur: number, id: number, count: number, name: number, kind: string]} Span */
 /** @typedef {[start: number, min: number, max: number, last: number]} Sample */
-/** @typedef {{names: string[], lines: {line_id: number, lanes: number, spans: Span[], samples: Sample[]}[]}} Timeline */
+/** @typedef {{line_id: number, lanes: number, spans: Span[], counter: ?string, samples: Sample[]}} TimelineLine */
+/** @typedef {{names: string[], lines: TimelineLine[]}} Timeline */
 
 const UNREACHABLE = "The server did not answer. Is planedb still running?";
 const BROKEN = "The server broke off its reply, so the result is not whole.";

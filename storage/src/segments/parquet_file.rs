@@ -209,6 +209,12 @@ impl ParquetFile {
         Error::damaged(&self.path, problem)
     }
 
+    /// Reads every column, only to check it.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let columns = self.metadata.file_metadata().schema_descr().num_columns();
+        (0..self.groups()).try_for_each(|group| self.fetch(group, 0..columns).map(drop))
+    }
+
     /// Fetches some columns of a row group.
     pub(super) fn fetch(&self, group: usize, columns: impl IntoIterator<Item = usize>) -> Result<Chunks<'_>> {
         let metadata = self.metadata.row_group(group);

@@ -1,5 +1,6 @@
 //! What the names and stats of CUDA, NVTX and PyTorch events mean, whichever profiler wrote them.
 
+use planedb_schema::records::launches_work;
 use planedb_schema::{Kind, LinkKind, Phase, Shape, Value};
 
 use crate::formats::stats::Stats;
@@ -29,14 +30,6 @@ pub(in crate::formats) enum Role {
     /// A sample whose time is too coarse to tell which event it belongs to.
     CoarseCounter,
     Derived,
-}
-
-/// Whether a CUDA or HIP call of this name always gives the device a kernel or a graph to run.
-pub(in crate::formats) fn launches_work(call: &str) -> bool {
-    let Some(rest) = ["cuda", "cu", "hip"].into_iter().find_map(|api| call.strip_prefix(api)) else {
-        return false;
-    };
-    rest.starts_with("GraphLaunch") || (rest.contains("Launch") && rest.contains("Kernel"))
 }
 
 pub(super) fn describe(role: Role, shape: &mut Shape, hints: &mut Hints, texts: &mut Interner) {

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use planedb_schema::{Stat, TextId, UNTIMED, Value};
 
-pub(super) use self::meaning::{Role, launches_work};
+pub(super) use self::meaning::Role;
 pub(super) use self::places::{Id, LineKey, Places, PlaneKey};
 pub(super) use self::ranges::RangeKey;
 use self::ranges::Ranges;

@@ -1,17 +1,13 @@
 //! One row of a table to one event.
 
 use foldhash::HashMap;
+use planedb_schema::records::{COPY_KINDS, SYNC_NAMES};
 use planedb_schema::{Field, Kind, TextId, Value};
 use rusqlite::types::ValueRef;
 
 use super::database::{Row, Table};
 use super::{metadata, split_global_id};
 use crate::formats::assemble::{Assembler, Role, Sketch};
-
-/// CUPTI's names for the values of `copyKind`, and Nsight's for unified memory after them.
-const COPIES: [&str; 14] =
-    ["unknown", "HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP", "HtoD", "DtoH", "DtoD"];
-const SYNCS: [&str; 5] = ["Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"];
 
 /// The columns that do not become stats under their own names.
 const CONSUMED: [&str; 18] = [
@@ -194,9 +190,9 @@ impl<'a> Rows<'a> {
                 |words: &[&'static str]| variety.and_then(|it| words.get(it as usize)).copied().unwrap_or(words[0]);
             let recording = &mut self.assembler.recording;
             let name = match (self.plan.role, id) {
-                (Role::Device(Kind::Memcpy), _) => format!("Memcpy {}", word(&COPIES)),
+                (Role::Device(Kind::Memcpy), _) => format!("Memcpy {}", word(&COPY_KINDS)),
                 (Role::Device(Kind::Memset), _) => "Memset".to_owned(),
-                (Role::Device(Kind::Sync), _) => word(&SYNCS).to_owned(),
+                (Role::Device(Kind::Sync), _) => word(&SYNC_NAMES).to_owned(),
                 (Role::Device(Kind::Graph), _) => "Graph".to_owned(),
                 (Role::Nvtx, None) => String::new(),
                 (_, None) => self.plan.table.name.clone(),

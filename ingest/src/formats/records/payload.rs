@@ -1,6 +1,6 @@
 //! NVTX payloads: the bytes of a C struct, little-endian, read by the schema that was registered for it.
 
-use planedb_schema::records::SchemaEntry;
+use planedb_schema::records::{SchemaEntry, layout};
 use planedb_schema::{TextId, Value};
 
 use crate::formats::assemble::Assembler;
@@ -24,29 +24,17 @@ pub(super) enum Member {
 }
 
 impl Schema {
-    /// A member with no offset follows the one before, aligned as C aligns it.
     pub(super) fn new(entries: &[SchemaEntry], assembler: &mut Assembler) -> Self {
-        let mut end = 0_usize;
-        let members = entries.iter().map(|entry| {
-            let (reading, size) = match entry.r#type.as_str() {
-                "i8" => (Reading::Signed, 1),
-                "i16" => (Reading::Signed, 2),
-                "i32" => (Reading::Signed, 4),
-                "i64" => (Reading::Signed, 8),
-                "u8" => (Reading::Unsigned, 1),
-                "u16" => (Reading::Unsigned, 2),
-                "u32" => (Reading::Unsigned, 4),
-                "u64" => (Reading::Unsigned, 8),
-                "f32" => (Reading::Float, 4),
-                "f64" => (Reading::Float, 8),
-                "string" => (Reading::String, 8),
-                _ => return None,
+        let member = |(entry, bytes): (&SchemaEntry, std::ops::Range<usize>)| {
+            let reading = match entry.r#type.chars().next() {
+                Some('i') => Reading::Signed,
+                Some('u') => Reading::Unsigned,
+                Some('f') => Reading::Float,
+                _ => Reading::String,
             };
-            let offset = entry.offset.map_or(end.checked_next_multiple_of(size), |offset| offset.try_into().ok())?;
-            end = offset.checked_add(size)?;
-            Some((assembler.text(&entry.name), reading, offset, size))
-        });
-        Self(members.collect())
+            (assembler.text(&entry.name), reading, bytes.start, bytes.len())
+        };
+        Self(layout(entries).map(|places| entries.iter().zip(places).map(member).collect()))
     }
 
     /// `None` if the data is too short for the schema, or the schema cannot be used.

@@ -25,13 +25,13 @@ use self::metadata::Metadata;
 use self::outline::{LineOutline, SpaceOutline};
 use self::roles::{LineRole, PlaneRole};
 use super::wire;
-use crate::Error;
 use crate::content::Content;
 use crate::recording::{Batch, Recording};
+use crate::{Error, Limits, limits};
 
 pub(super) const NAME: &str = "xplane";
 
-pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
+pub(super) fn read(parts: &[Content], limits: &Limits) -> Result<Recording, Error> {
     let malformed = |error: wire::Malformed| error.locate("XPlane", parts);
     let spaces: Vec<_> =
         parts.iter().map(|part| SpaceOutline::parse(part)).collect::<Result<_, _>>().map_err(malformed)?;
@@ -41,6 +41,8 @@ pub(super) fn read(parts: &[Content]) -> Result<Recording, Error> {
     let mut recording = Recording { format: NAME, is_one_process: true, ..Recording::default() };
     read_messages(&spaces, &mut recording);
     let layout = lay_out(&spaces, &mut recording).map_err(malformed)?;
+    // An event can take as little as two bytes, so they are counted before any is held.
+    limits::check("events", layout.runs.iter().map(|run| run.events).sum(), limits.events)?;
     read_events(&layout, parts, &mut recording).map_err(malformed)?;
     loops::mark_iterations(&mut recording);
     Ok(recording)

@@ -74,7 +74,7 @@ function paintSpans(context, { width, height }, row, tile, x, matches) {
 /** A sample holds until the next, and the last until the trace ends. The scale runs from zero to the tile's extremes.
  * @param {CanvasRenderingContext2D} context @param {Tile} tile @param {number} top
  * @param {(time: number) => number} x @param {number} traceEnd */
-function paintCounter(context, { samples }, top, x, traceEnd) {
+function paintCounter(context, { counter, samples }, top, x, traceEnd) {
   if (samples.length === 0) return;
   const low = samples.reduce((least, sample) => Math.min(least, Number(sample[1])), 0);
   const high = samples.reduce((most, sample) => Math.max(most, Number(sample[2])), 0);
@@ -94,7 +94,7 @@ function paintCounter(context, { samples }, top, x, traceEnd) {
   context.fill(path);
   context.globalAlpha = 1;
 
-  const label = `counter, up to ${compact(high)}`;
+  const label = `${brief(counter ?? "counter")}, up to ${compact(high)}`;
   context.fillStyle = color("surface");
   context.fillRect(2, top + COUNTER - 19, context.measureText(label).width + 8, 14);
   context.fillStyle = color("muted");

@@ -12,6 +12,7 @@ import { lineKey } from "./model.js";
  * @property {number} grain The nanoseconds in a pixel, to which spans were merged.
  * @property {string[]} names
  * @property {import("../api.js").Span[]} spans
+ * @property {?string} counter The name of the samples.
  * @property {import("../api.js").Sample[]} samples */
 /** @typedef {{lanes: number, counter: boolean}} Shape */
 
@@ -77,11 +78,11 @@ export class Tiles {
     const replies = new Map(reply.lines.map((line) => [line.line_id, line]));
     for (const { id } of lines) {
       const key = lineKey(trace.trace_id, id);
-      const { lanes = 0, spans = [], samples = [] } = replies.get(id) ?? {};
+      const { lanes = 0, spans = [], counter = null, samples = [] } = replies.get(id) ?? {};
       this.shapes.set(key, { lanes, counter: samples.length > 0 || Boolean(this.shapes.get(key)?.counter) });
       // A Map keeps the order of insertion, so the first key is always the stalest.
       this.tiles.delete(key);
-      this.tiles.set(key, { start, end, grain: length / width, names: reply.names, spans, samples });
+      this.tiles.set(key, { start, end, grain: length / width, names: reply.names, spans, counter, samples });
     }
     for (const key of [...this.tiles.keys()].slice(0, -MOST_TILES)) this.tiles.delete(key);
   }

@@ -1,9 +1,9 @@
 //! The events on a host's threads.
 
 use planedb_schema::Kind;
+use planedb_schema::records::launches_work;
 
 use super::Draft;
-use crate::formats::assemble::launches_work;
 use crate::formats::xplane::roles::LineRole;
 use crate::recording::{Label, Region, StepMark};
 

@@ -4,15 +4,21 @@
 //! Encoded [`Records`] can be joined end to end, so a writer may append as it goes.
 //!
 //! ```
-//! use planedb_schema::records::{Message, Record, RecordType, Records};
+//! use planedb_records::{Message, Record, RecordType, Records};
 //!
 //! let span = Record { name: Some("load".into()), start_ns: Some(0), dur_ns: Some(50), ..Record::of(RecordType::Span) };
 //! let file = Records::new(vec![span]).encode_to_vec();
-//! assert!(file.starts_with(planedb_schema::records::SIGNATURE));
+//! assert!(file.starts_with(planedb_records::SIGNATURE));
 //! ```
 #![expect(missing_docs, reason = "docs/events.md describes each field")]
 
+mod cuda;
+mod layout;
+
 pub use prost::Message;
+
+pub use crate::cuda::{COPY_KINDS, SYNC_NAMES, launches_work};
+pub use crate::layout::layout;
 
 /// How a file begins: [`Records::format`], encoded.
 pub const SIGNATURE: &[u8] = b"\x0a\x10planedb.events.1";
@@ -171,6 +177,12 @@ impl Record {
     pub fn of(record_type: RecordType) -> Self {
         Self { r#type: record_type.into(), ..Self::default() }
     }
+
+    /// Adds it to the bytes of a file, which begin with [`SIGNATURE`].
+    #[inline]
+    pub fn append_to(&self, file: &mut Vec<u8>) {
+        prost::encoding::message::encode(2, self, file);
+    }
 }
 
 /// A key with at most one value.
@@ -214,7 +226,7 @@ pub struct SchemaEntry {
 mod tests {
     /// Each field as `TYPE NAME = TAG;`, from the attribute and the line after it.
     fn declarations() -> Vec<String> {
-        let lines: Vec<_> = include_str!("records.rs").lines().map(str::trim).collect();
+        let lines: Vec<_> = include_str!("lib.rs").lines().map(str::trim).collect();
         let declaration = |pair: &[&str]| {
             let (attribute, tag) = pair[0].strip_prefix("#[prost(")?.split_once(", tag = \"")?;
             let name = pair[1].strip_prefix("pub ")?.split(':').next()?.trim_start_matches("r#");
@@ -227,7 +239,7 @@ mod tests {
 
     #[test]
     fn the_published_proto_declares_every_field_and_type() {
-        let proto = include_str!("../../docs/events.proto");
+        let proto = include_str!("../../../docs/events.proto");
         let types =
             super::RecordType::NAMES.iter().zip(1..).map(|(name, tag)| format!(" {} = {tag};", name.to_uppercase()));
         let expected: Vec<_> = declarations().into_iter().chain(types).collect();

@@ -1,0 +1,59 @@
+//! `planedb check` and `planedb backup`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use planedb::{Checked, Database};
+
+use crate::progress::say;
+use crate::target::DEFAULT_DATA;
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckArgs {
+    /// The store's folder. A server may be using it
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    data: PathBuf,
+    /// Move damaged traces to the store's folder `damaged`, so that queries succeed without them
+    #[arg(long, env = "PLANEDB_REPAIR", value_parser = BoolishValueParser::new())]
+    repair: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct BackupArgs {
+    /// The store to copy to. It is made if need be, and keeps what it has
+    #[arg(value_name = "DIR")]
+    to: PathBuf,
+    /// The store to copy. A server may be using either
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    data: PathBuf,
+}
+
+fn tell(checked: &Checked, of_the_whole: &str, of_the_damaged: &str) -> Result<()> {
+    checked.damaged.iter().for_each(|(_, error)| say(format_args!("error: {error}")));
+    let (whole, damaged) = (checked.whole, checked.damaged.len());
+    Ok(writeln!(std::io::stdout(), "traces {of_the_whole}: {whole}, {of_the_damaged}: {damaged}")?)
+}
+
+pub(crate) fn check(args: &CheckArgs) -> Result<()> {
+    // Opening for writing would make a store where there is none.
+    let mut db = Database::open_read_only(&args.data)?;
+    if args.repair {
+        drop(db);
+        db = Database::open(&args.data)?;
+    }
+    let checked = db.check(args.repair)?;
+    tell(&checked, "whole", if args.repair { "set aside" } else { "damaged" })?;
+    ensure!(args.repair || checked.damaged.is_empty(), "the store is damaged");
+    Ok(())
+}
+
+pub(crate) fn backup(args: &BackupArgs) -> Result<()> {
+    let source = Database::open_read_only(&args.data)?;
+    let checked = source.copy_to(&Database::open(&args.to)?)?;
+    tell(&checked, "backed up", "damaged and left out")?;
+    ensure!(checked.damaged.is_empty(), "the backup lacks the damaged traces");
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! `planedb serve` and `planedb open`.
+
+mod options;
+
+use std::io::IsTerminal;
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use planedb::{Database, IngestOptions};
+use planedb_server::{Server, Settings};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::options::{AccessArgs, LimitArgs, RetentionArgs};
+use crate::progress::say;
+use crate::source::{Source, mention_warnings};
+use crate::target::DEFAULT_DATA;
+
+/// Hundreds of ranks connect at the same moment.
+const BACKLOG: u32 = 4096;
+
+#[derive(Debug, Args)]
+pub(crate) struct ServeArgs {
+    /// The store's folder
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
+    data: PathBuf,
+    /// The address to listen on. Beyond loopback it takes a token, or --no-auth
+    #[arg(long, env = "PLANEDB_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7460")]
+    listen: String,
+    /// Log each line as a JSON object
+    #[arg(long, env = "PLANEDB_LOG_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    pub log_json: bool,
+    #[command(flatten)]
+    access: AccessArgs,
+    #[command(flatten)]
+    retention: RetentionArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct OpenArgs {
+    /// Traces to show without storing them. Folders are searched
+    #[arg(value_name = "FILE|DIR", required = true)]
+    paths: Vec<PathBuf>,
+    /// The port on loopback [default: any that is free]
+    #[arg(long, env = "PLANEDB_PORT", value_name = "PORT")]
+    port: Option<u16>,
+}
+
+pub(crate) fn serve(args: &ServeArgs) -> Result<()> {
+    let limits = args.limits.of_database();
+    let mut settings = Settings::for_limits(&limits);
+    args.limits.apply(&mut settings);
+    args.retention.apply(&mut settings);
+    args.access.apply(&mut settings)?;
+    let listener = TcpListener::bind(&args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+    ensure!(
+        listener.local_addr()?.ip().to_canonical().is_loopback() || !settings.tokens.is_empty() || args.access.no_auth,
+        "on {} anyone could read and delete traces: set PLANEDB_ADMIN_TOKEN or another token, or pass --no-auth",
+        args.listen
+    );
+    let scheme = if settings.tls.is_some() { "https" } else { "http" };
+    let announce = |address| match args.log_json {
+        true => log::info!(url = format!("{scheme}://{address}").as_str(); "serving"),
+        false => say(format_args!("serving {} at {scheme}://{address}", args.data.display())),
+    };
+    run(Database::open(&args.data)?.with_limits(limits), settings, listener, announce)
+}
+
+pub(crate) fn open(args: &OpenArgs) -> Result<()> {
+    let listener = TcpListener::bind(("127.0.0.1", args.port.unwrap_or(0))).context("cannot listen on that port")?;
+    let (db, run_name) = (std::sync::Arc::new(Database::in_memory()), IngestOptions::default().run);
+    mention_warnings(&Source::Local(db.clone()).load(&args.paths, &run_name)?);
+    let announce = |address| {
+        let url = format!("http://{address}/#/timeline?run={run_name}");
+        say(format_args!("showing them at {url} until you interrupt"));
+        if std::io::stderr().is_terminal() {
+            // Over SSH there is no browser to start, and the address above is all that the user needs.
+            let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+            let _ =
+                Command::new(opener).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        }
+    };
+    run(std::sync::Arc::into_inner(db).context("the files are still loading")?, Settings::default(), listener, announce)
+}
+
+fn run(db: Database, settings: Settings, listener: TcpListener, announce: impl FnOnce(SocketAddr)) -> Result<()> {
+    // An upload takes two descriptors, and the usual soft limit is 1,024. If this fails, fewer come in at once.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    listener.set_nonblocking(true)?;
+
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.enable_all().max_blocking_threads(settings.blocking_threads()).build()?.block_on(async {
+        let server = Server::new(db, settings)?;
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let stop = async move {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            log::info!("finishing the requests in progress: interrupt again to stop at once");
+            tokio::spawn(async move {
+                interrupt.recv().await;
+                std::process::exit(130);
+            });
+        };
+        announce(listener.local_addr()?);
+        let socket = tokio::net::TcpSocket::from_std_stream(std::os::fd::OwnedFd::from(listener).into());
+        server.run(socket.listen(BACKLOG)?, stop).await;
+        Ok(())
+    })
+}

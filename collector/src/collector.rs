@@ -1,0 +1,126 @@
+//! The one collector of a process: what its threads share, and how it starts and ends.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::{Mutex, Once, OnceLock, mpsc};
+use std::time::Duration;
+
+use crate::annotations::Threads;
+use crate::budget::Budget;
+use crate::ffi::cupti::{Buffers, Cupti};
+use crate::ffi::process;
+use crate::registry::Registry;
+use crate::settings::Settings;
+use crate::{lock, say, writer};
+
+/// A stuck disk or driver must not keep the job from ending.
+const EXIT_PATIENCE: Duration = Duration::from_secs(30);
+
+const RECORDING: u8 = 0;
+const FORKED: u8 = 1;
+const OFF: u8 = 2;
+
+static STATE: AtomicU8 = AtomicU8::new(RECORDING);
+static COLLECTOR: OnceLock<Collector> = OnceLock::new();
+
+pub(crate) struct Collector {
+    pub settings: Settings,
+    pub budget: Budget,
+    pub threads: Threads,
+    pub registry: Registry,
+    pub cupti: OnceLock<Cupti>,
+    pub buffers: Buffers,
+    pub exiting: AtomicBool,
+    /// Closes when the writer has ended.
+    writer_ended: Mutex<mpsc::Receiver<()>>,
+}
+
+/// Runs `work` if this process is recorded, and otherwise gives `idle`. A panic ends the recording, and not the job.
+#[inline]
+pub(crate) fn with<T>(idle: T, work: impl FnOnce(&'static Collector) -> T) -> T {
+    match (STATE.load(Relaxed), COLLECTOR.get()) {
+        (RECORDING, Some(collector)) => catch_unwind(AssertUnwindSafe(|| work(collector))).unwrap_or_else(|_| {
+            stop("the collector failed");
+            idle
+        }),
+        (FORKED, _) => {
+            if STATE.swap(OFF, Relaxed) == FORKED {
+                say(format_args!("process {} came from fork with no exec, so it is not recorded", std::process::id()));
+            }
+            idle
+        }
+        _ => idle,
+    }
+}
+
+pub(crate) fn stop(reason: impl std::fmt::Display) {
+    if STATE.swap(OFF, Relaxed) == RECORDING {
+        say(format_args!("{reason}. The job goes on unrecorded"));
+    }
+}
+
+/// Every copy of NVTX calls this, and so does CUDA.
+pub(crate) fn start() {
+    static STARTED: Once = Once::new();
+    if STATE.load(Relaxed) == RECORDING {
+        STARTED.call_once(|| {
+            catch_unwind(start_once).unwrap_or_else(|_| Err("the collector failed".to_owned())).unwrap_or_else(stop)
+        });
+    }
+}
+
+fn start_once() -> Result<(), String> {
+    let settings = Settings::from_environment().ok_or("the collector works only under `planedb record`")?;
+    let (ending, writer_ended) = mpsc::channel();
+    let collector = COLLECTOR.get_or_init(|| Collector {
+        budget: Budget::new(settings.buffer_bytes),
+        settings,
+        threads: Threads::default(),
+        registry: Registry::default(),
+        cupti: OnceLock::new(),
+        buffers: Buffers::default(),
+        exiting: false.into(),
+        writer_ended: writer_ended.into(),
+    });
+    let write = move || {
+        let outcome = with(Ok(()), writer::run);
+        outcome.unwrap_or_else(|error| stop(format_args!("cannot write to {:?}: {error}", collector.settings.folder)));
+        drop(ending);
+    };
+    let writer = process::spawn_without_signals(write).map_err(|error| format!("cannot start a thread: {error}"))?;
+    collector.budget.writer.get_or_init(|| writer);
+    process::in_forked_child(after_fork);
+    process::at_exit(finish);
+    Ok(())
+}
+
+/// Must run while CUDA initialises, since CUPTI describes devices and contexts only as they appear.
+pub(crate) fn start_cupti(collector: &'static Collector) {
+    static TRIED: AtomicBool = AtomicBool::new(false);
+    if TRIED.swap(true, Relaxed) {
+        return;
+    }
+    let started = Cupti::load(&collector.settings).and_then(|cupti| collector.cupti.get_or_init(|| cupti).start());
+    match started {
+        // Handlers run last to first, so this one comes before CUPTI's own teardown.
+        Ok(()) => process::at_exit(finish),
+        Err(problem) => say(format_args!("{problem}. Only NVTX ranges are recorded")),
+    }
+}
+
+/// The child has no writer, and locks that other threads held stay held, so it must touch nothing.
+extern "C" fn after_fork() {
+    let _ = STATE.compare_exchange(RECORDING, FORKED, Relaxed, Relaxed);
+}
+
+extern "C" fn finish() {
+    if let (RECORDING, Some(collector)) = (STATE.load(Relaxed), COLLECTOR.get()) {
+        collector.exiting.store(true, Relaxed);
+        collector.budget.wake_writer();
+        if lock(&collector.writer_ended).recv_timeout(EXIT_PATIENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+            say("gave up waiting for the last records to be written");
+        }
+        STATE.store(OFF, Relaxed);
+    }
+}

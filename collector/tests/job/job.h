@@ -1,0 +1,23 @@
+// The scenarios of the job that the tests record.
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+
+// Fails the job, which fails the test.
+#define CHECK(condition)                                                           \
+    do {                                                                           \
+        if (!(condition)) {                                                        \
+            fprintf(stderr, "%s:%d: false: %s\n", __FILE__, __LINE__, #condition); \
+            exit(EXIT_FAILURE);                                                    \
+        }                                                                          \
+    } while (0)
+
+// Each kind of device work, call and sync.
+void activity(void);
+
+// Each kind of NVTX call that XLA does not make. CUDA never starts.
+void annotations(void);
+
+// Makes this many marks on each of four threads, as fast as it can. CUDA never starts.
+void flood(int marks);

@@ -1,0 +1,117 @@
+// The functions of CUPTI that the collector may call. Any other is absent, so a use of it fails the tests.
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "standin.h"
+
+static atomic_bool enabled[CUPTI_ACTIVITY_KIND_COUNT], subscribed, system_thread_ids;
+
+bool is_enabled(CUpti_ActivityKind kind) { return enabled[kind]; }
+
+uint32_t thread_id(void) {
+    static _Thread_local uint32_t system_id;
+    if (!system_thread_ids) return (uint32_t)pthread_self();
+    if (!system_id) system_id = gettid();
+    return system_id;
+}
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+    if (!version) return CUPTI_ERROR_INVALID_PARAMETER;
+    *version = CUPTI_API_VERSION;
+    return CUPTI_SUCCESS;
+}
+
+#define RESULT(code) \
+    case code: *text = #code; return CUPTI_SUCCESS
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
+    if (!text) return CUPTI_ERROR_INVALID_PARAMETER;
+    switch (result) {
+        RESULT(CUPTI_SUCCESS);
+        RESULT(CUPTI_ERROR_INVALID_PARAMETER);
+        RESULT(CUPTI_ERROR_INVALID_OPERATION);
+        RESULT(CUPTI_ERROR_INVALID_STREAM);
+        RESULT(CUPTI_ERROR_INVALID_KIND);
+        RESULT(CUPTI_ERROR_MAX_LIMIT_REACHED);
+        RESULT(CUPTI_ERROR_NOT_SUPPORTED);
+        RESULT(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+        default: return CUPTI_ERROR_INVALID_PARAMETER;
+    }
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *subscriber, CUpti_CallbackFunc callback, void *user) {
+    (void)callback, (void)user;
+    if (!subscriber) return CUPTI_ERROR_INVALID_PARAMETER;
+    if (getenv("STANDIN_SUBSCRIBED") || atomic_exchange(&subscribed, true)) {
+        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    }
+    *subscriber = (CUpti_SubscriberHandle)&subscribed;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) {
+    if (type > CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM) return CUPTI_ERROR_NOT_SUPPORTED;
+    system_thread_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+                                           CUpti_BuffersCallbackCompleteFunc complete) {
+    if (!request || !complete) return CUPTI_ERROR_INVALID_PARAMETER;
+    delivery_start(request, complete);
+    driver_observe(&record_writer);
+    return CUPTI_SUCCESS;
+}
+
+static CUptiResult set_enabled(CUpti_ActivityKind kind, bool value) {
+    if (!record_size(kind)) return CUPTI_ERROR_INVALID_KIND;
+    enabled[kind] = value;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return set_enabled(kind, true); }
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return set_enabled(kind, false); }
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t valid, CUpti_Activity **record) {
+    if (!buffer || !record) return CUPTI_ERROR_INVALID_PARAMETER;
+    uint8_t *next = *record ? (uint8_t *)*record + record_size((*record)->kind) : buffer;
+    if (next >= buffer + valid) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    if (!record_size(((CUpti_Activity *)next)->kind)) return CUPTI_ERROR_INVALID_KIND;
+    *record = (CUpti_Activity *)next;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped) {
+    (void)context, (void)stream;
+    if (!dropped) return CUPTI_ERROR_INVALID_PARAMETER;
+    *dropped = delivery_take_dropped();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    return delivery_flush(flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    if (!name) return CUPTI_ERROR_INVALID_PARAMETER;
+    *name = call_name(domain, id);
+    return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream handle, uint8_t per_thread, uint32_t *id) {
+    (void)context, (void)per_thread;
+    if (!id) return CUPTI_ERROR_INVALID_PARAMETER;
+    const struct stream *stream = driver_find_stream(handle);
+    if (!stream) return CUPTI_ERROR_INVALID_STREAM;
+    *id = stream->id;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+    if (!timestamp) return CUPTI_ERROR_INVALID_PARAMETER;
+    *timestamp = driver_now();
+    return CUPTI_SUCCESS;
+}

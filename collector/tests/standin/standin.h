@@ -1,0 +1,69 @@
+// A stand-in for CUPTI, which reports what the stand-in driver does in NVIDIA's own record layouts.
+//
+//   STANDIN_SUBSCRIBED=1      Another tool has CUPTI, so cuptiSubscribe gives 39.
+//   STANDIN_SHUFFLE=1         Each delivery is shuffled and split over several buffers.
+//   STANDIN_LATE=work|calls   Those records are held back for three flushes, unless one is forced.
+//   STANDIN_DROP=N            Every Nth kernel record is dropped, and counted.
+//   STANDIN_UNKNOWN=1         Kernels have the correlation id 0.
+#pragma once
+
+#include <cupti.h>
+#include <stdbool.h>
+
+#include "driver.h"
+
+// The version of each record that the pinned release writes.
+#if CUDA_VERSION >= 13000
+typedef CUpti_ActivityKernel13 Kernel;
+typedef CUpti_ActivityMemcpy7 Memcpy;
+typedef CUpti_ActivityMemcpyPtoP5 PeerMemcpy;
+typedef CUpti_ActivityMemset5 Memset;
+typedef CUpti_ActivityCudaEvent3 CudaEvent;
+typedef CUpti_ActivityContext4 Context;
+typedef CUpti_ActivityDevice6 Device;
+#else
+typedef CUpti_ActivityKernel9 Kernel;
+typedef CUpti_ActivityMemcpy6 Memcpy;
+typedef CUpti_ActivityMemcpyPtoP4 PeerMemcpy;
+typedef CUpti_ActivityMemset4 Memset;
+typedef CUpti_ActivityCudaEvent2 CudaEvent;
+typedef CUpti_ActivityContext3 Context;
+typedef CUpti_ActivityDevice5 Device;
+#endif
+
+union record {
+    CUpti_ActivityKind kind;
+    Kernel kernel;
+    Memcpy copy;
+    PeerMemcpy peer_copy;
+    Memset set;
+    CUpti_ActivityAPI call;
+    CUpti_ActivitySynchronization2 sync;
+    CudaEvent event;
+    Context context;
+    Device device;
+};
+
+// Only CUPTI's own functions are exported.
+#pragma GCC visibility push(hidden)
+
+// cupti.c
+bool is_enabled(CUpti_ActivityKind);
+uint32_t thread_id(void);
+
+// records.c
+extern const struct observer record_writer;
+// 0 for a kind that the stand-in does not write.
+size_t record_size(CUpti_ActivityKind);
+// Null for a call that the driver does not have.
+const char *call_name(CUpti_CallbackDomain, uint32_t id);
+
+// delivery.c
+void delivery_start(CUpti_BuffersCallbackRequestFunc, CUpti_BuffersCallbackCompleteFunc);
+// The record is incomplete until the time `complete_at`. It is ignored unless its kind is enabled.
+void delivery_add(const union record *, uint64_t complete_at);
+// False before `delivery_start`.
+bool delivery_flush(bool forced);
+size_t delivery_take_dropped(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,101 @@
+//! Makes joins interruptible.
+//!
+//! DataFusion yields only where it reads a table, and a join can work for minutes between two reads. Its query could
+//! then be neither cancelled nor timed out, and its threads would serve no other.
+
+use std::cell::Cell;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    ColumnarValue, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+
+/// How often a thread that is in a join lets another take over its other tasks, and how long that takes.
+const HAND_OVER_INTERVAL: Duration = Duration::from_millis(100);
+const HAND_OVER_TIME: Duration = Duration::from_micros(500);
+
+/// Plans a query that must end by `deadline`, or once nothing holds `wanted`.
+pub(crate) async fn plan(
+    plan: &LogicalPlan,
+    state: &SessionState,
+    wanted: Weak<()>,
+    deadline: Instant,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    // A join that finds no rows runs nothing of ours but its filter.
+    let signature = Signature::any(1, Volatility::Stable);
+    let checkpoint = ScalarUDF::from(Checkpoint { signature, wanted, deadline });
+    let check_in_filter = |node| match node {
+        LogicalPlan::Join(mut join) if join.filter.is_some() => {
+            join.filter = join.filter.map(|filter| checkpoint.call(vec![filter]));
+            Ok(Transformed::yes(LogicalPlan::Join(join)))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    let plan = state.optimize(plan)?.transform_up_with_subqueries(check_in_filter).data()?;
+
+    let yield_after_rows = |node: Arc<dyn ExecutionPlan>| {
+        Ok(if node.name().ends_with("JoinExec") || node.name() == "RecursiveQueryExec" {
+            Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
+        } else {
+            Transformed::no(node)
+        })
+    };
+    state.query_planner().create_physical_plan(&plan, state).await?.transform_up(yield_after_rows).data()
+}
+
+/// Gives its argument, unless the query is over.
+#[derive(Debug)]
+struct Checkpoint {
+    signature: Signature,
+    wanted: Weak<()>,
+    deadline: Instant,
+}
+
+impl PartialEq for Checkpoint {
+    fn eq(&self, other: &Self) -> bool {
+        self.wanted.ptr_eq(&other.wanted)
+    }
+}
+
+impl Eq for Checkpoint {}
+
+impl Hash for Checkpoint {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.wanted.as_ptr().hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Checkpoint {
+    fn name(&self) -> &str {
+        "interruptible"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types[0].clone())
+    }
+
+    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        thread_local!(static HANDED_OVER: Cell<Instant> = Cell::new(Instant::now()));
+        let now = Instant::now();
+        if now >= self.deadline || self.wanted.strong_count() == 0 {
+            return exec_err!("the query was stopped");
+        }
+        if now - HANDED_OVER.get() > HAND_OVER_INTERVAL {
+            HANDED_OVER.set(now);
+            tokio::task::block_in_place(|| std::thread::sleep(HAND_OVER_TIME));
+        }
+        Ok(args.args.swap_remove(0))
+    }
+}

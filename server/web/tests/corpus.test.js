@@ -1,0 +1,102 @@
+// The page on real traces.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { duration } from "../static/format.js";
+import { CORPUS, NEEDS_CORPUS, browserTests, cells, press, region, settled } from "./harness.js";
+import { entryNames, factsOf, tooltipAt } from "./timeline.js";
+
+const test = browserTests();
+
+const expected = (path) => JSON.parse(readFileSync(join(CORPUS, "expected.json")))[path];
+
+test(
+  "a trace is uploaded, read by module, followed from a kernel to its launch, and queried",
+  async ({ page, open }) => {
+    const path = "kineto/h100-bert-with-modules.pt.trace.json.gz";
+    const { kernels, kernel_ns, kernel_ns_by_module } = expected(path);
+    await open("");
+    await page.getByLabel("Run name").fill("bert");
+    await page.setInputFiles("input[type=file]", join(CORPUS, path));
+    await page.locator(".outcome").getByRole("link", { name: "bert" }).click();
+
+    const heaviest = Object.entries(kernel_ns_by_module)
+      .sort((a, b) => b[1] - a[1])
+      .slice(0, 2);
+    const shown = (await cells(region(page, "Time by module"))).slice(0, 2).map((row) => row.slice(0, 2));
+    assert.deepEqual(
+      shown,
+      heaviest.map(([module, ns]) => [module, duration(ns)]),
+    );
+
+    const link = region(page, "Time by kernel")
+      .getByRole("link", { name: /^cutlass::/ })
+      .first();
+    const name = await link.getAttribute("title");
+    await link.click();
+    const facts = await factsOf(page, name);
+    assert.deepEqual([facts.Op, facts.Source], ["aten::addmm", "torch/nn/modules/linear.py:124 in forward"]);
+    const under = async () => {
+      const { x, y, width } = await page.locator(".overlay .selected").boundingBox();
+      assert.ok(width > 100, "the view is zoomed to the selection");
+      return (await tooltipAt(page, [x + width / 2, y + 8]))[0];
+    };
+    assert.equal(`void ${await under()}`, name);
+    const [launch, op] = await entryNames(region(page, "Callers"));
+    assert.match(launch, /^cu(da)?LaunchKernel/);
+    assert.equal(op, "aten::addmm");
+
+    await press(page, "Go to launch");
+    await factsOf(page, launch);
+    assert.equal(await under(), launch);
+
+    await page.getByRole("link", { name: "SQL", exact: true }).click();
+    await page
+      .getByRole("textbox", { name: "SQL" })
+      .fill("SELECT count(*), sum(dur_ns) FROM kernels WHERE run = 'bert'");
+    await press(page, "Run");
+    assert.deepEqual(await cells(page), [[String(kernels), String(kernel_ns)]]);
+  },
+  NEEDS_CORPUS,
+);
+
+test(
+  "an XLA op shows the line that it was written on",
+  async ({ page, server, open }) => {
+    const trace = await server.ingest("xla", readFileSync(join(CORPUS, "xplane/jax08-rocm-mi300-attention.xplane.pb")));
+    const sql = `SELECT id, name, source_file, source_line FROM kernels k JOIN hlo_ops USING (trace_id, module, op)
+    WHERE k.trace_id = $1 AND source_line IS NOT NULL ORDER BY id LIMIT 1`;
+    const [{ id, name, source_file, source_line }] = await server.query(sql, trace);
+    await open("timeline", { trace, event: id });
+    assert.equal((await factsOf(page, name)).Source, `${source_file}:${source_line}`);
+  },
+  NEEDS_CORPUS,
+);
+
+for (const path of [
+  "nsys/torch-a100-cuda-graphs.sqlite",
+  "paddle/cpu-cnn.paddle_trace.pb",
+  "xplane/tf-8xv100-multiworker-bert.xplane.pb",
+  "xplane/tpu-v6e-4chip-inference.xplane.pb",
+]) {
+  test(
+    `the overview and the timeline show ${path}`,
+    async ({ page, server, open }) => {
+      const trace = await server.ingest(path, readFileSync(join(CORPUS, path)));
+      await open("overview", { trace });
+      assert.deepEqual(await page.getByRole("alert").allTextContents(), []);
+      assert.doesNotMatch(await page.locator("main").textContent(), /NaN|undefined|Infinity/);
+      assert.ok((await cells(region(page, "Time by op"))).length > 0);
+
+      await page.getByRole("link", { name: "Open the timeline" }).click();
+      await settled(page);
+      const opaque = await page.locator(".tracks canvas").evaluate((canvas) => {
+        const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        return new Set(new Uint32Array(data.buffer).filter((pixel) => pixel >>> 24 === 255)).size;
+      });
+      assert.ok(opaque > 2, "there are more colours than the grid's");
+    },
+    NEEDS_CORPUS,
+  );
+}

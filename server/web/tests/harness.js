@@ -1,0 +1,120 @@
+// A real server and a real browser, for one file of tests.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { after, before, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { chromium } from "playwright-core";
+
+export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
+const BINARY = resolve(ROOT, process.env.PLANEDB_BINARY ?? "target/debug/planedb");
+export const CORPUS = resolve(ROOT, "../shared/corpus");
+
+/** The options of a test on the corpus. In CI it fails where it would otherwise skip. */
+export const NEEDS_CORPUS = { skip: !existsSync(CORPUS) && !process.env.CI && `there is no ${CORPUS}` };
+
+export function launchBrowser() {
+  const paths = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = paths.find(existsSync);
+  assert.ok(executablePath, "chromium is not on PATH");
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** Serves an empty store on a free loopback port. */
+export async function startServer() {
+  const data = mkdtempSync(join(tmpdir(), "planedb-web-"));
+  const child = spawn(BINARY, ["serve", "--data", data, "--listen", "127.0.0.1:0"]);
+  const url = await new Promise((found, failed) => {
+    let said = "";
+    for (const input of [child.stdout, child.stderr]) {
+      createInterface({ input }).on("line", (line) => {
+        said += `${line}\n`;
+        const address = /http:\/\/127\.0\.0\.1:\d+/.exec(line);
+        if (address) found(`${address[0]}/`);
+      });
+    }
+    child.on("error", failed).on("close", () => failed(new Error(`${BINARY} ended: ${said}`)));
+  });
+  const post = async (path, body) => {
+    const response = await fetch(url + path, { method: "POST", body });
+    assert.ok(response.ok, await response.clone().text());
+    return response.json();
+  };
+  return {
+    url,
+    /** Gives the trace's id. */
+    ingest: async (run, body) => (await post(`ingest?${new URLSearchParams({ run })}`, body)).traces[0].trace_id,
+    query: (sql, ...params) => post("query", JSON.stringify({ sql, params })),
+    async stop() {
+      if (child.kill()) await once(child, "close");
+      rmSync(data, { recursive: true });
+    },
+  };
+}
+
+/** Starts a server and a browser for the calling file, and lets `prepare` fill the store. Gives a `test` whose body takes
+ * `{page, server, open, errors}`, and which fails if anything is left in `errors`: those of the console and the page. */
+export function browserTests(prepare) {
+  let server, browser;
+  before(async () => {
+    server = await startServer();
+    browser = await launchBrowser();
+    await prepare?.(server);
+  });
+  after(() => Promise.all([browser?.close(), server?.stop()]));
+
+  return (name, body, options = {}) =>
+    test(name, options, async (t) => {
+      const context = await browser.newContext({ viewport: { width: 1400, height: 800 } });
+      t.after(() => context.close());
+      context.setDefaultTimeout(60_000);
+      const errors = [];
+      context.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+      context.on("weberror", (error) => errors.push(error.error().stack));
+      const page = await context.newPage();
+      const open = async (view, params) => {
+        await page.goto("about:blank");
+        await page.goto(`${server.url}#/${view}?${new URLSearchParams(params)}`);
+        await settled(page);
+      };
+      await body({ page, server, open, errors });
+      assert.deepEqual(errors, []);
+    });
+}
+
+/** Waits until nothing on the page has been loading for three frames, since one reply often leads to the next request. */
+export async function settled(page) {
+  await page.waitForFunction(
+    (calm) => {
+      const busy = !document.querySelector("main") || document.querySelector(".loading, [aria-busy=true]");
+      calm.frames = busy ? 0 : calm.frames + 1;
+      return calm.frames > 3;
+    },
+    { frames: 0 },
+  );
+}
+
+/** Takes from `errors` the lines in which the browser itself reports `count` failed requests. */
+export function expectFailedRequests(errors, count) {
+  const taken = errors.splice(0).map((line) => line.replace(/^(Failed to load resource).*/, "$1"));
+  assert.deepEqual(taken, Array(count).fill("Failed to load resource"));
+}
+
+/** The text of each cell of the table in `scope`, by row. */
+export async function cells(scope) {
+  await scope.locator("tbody tr").first().waitFor();
+  return scope
+    .locator("tbody tr")
+    .evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.textContent)));
+}
+
+export const region = (page, name) => page.getByRole("region", { name, exact: true });
+
+export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
+
+export const urlParams = (page) => new URLSearchParams(page.url().split("?")[1]);

@@ -1,0 +1,68 @@
+// Small traces in planedb's own format, whose every time the tests know.
+
+/** Not a round number, so that it shows if an epoch time passes through a JavaScript number. */
+export const EPOCH = 1767225600000000001n;
+
+export const US = 1000;
+export const STEP = 1000 * US;
+
+/** Takes `start` from EPOCH, and writes BigInts as bare integers. */
+export function jsonLines(records) {
+  const timed = records.map(({ start, ...rest }) =>
+    start === undefined ? rest : { ...rest, start_ns: EPOCH + BigInt(start) },
+  );
+  const text = timed.map((record) =>
+    JSON.stringify(record, (_, value) => (typeof value === "bigint" ? `<${value}>` : value)),
+  );
+  return text.join("\n").replace(/"<(\d+)>"/g, "$1");
+}
+
+/** Three steps of 1 ms. In each, `gemm` runs from 100 µs, `relu` from 500 µs, and an all-reduce ends at 900 µs.
+ * `skew` is added to every time, as a wrong clock would. */
+export function training({ rank = 0, gemm = "gemm", gemmNs = 300 * US, skew = 0, more = [] } = {}) {
+  const records = [
+    { type: "process", pid: 1, name: "trainer", rank },
+    { type: "thread", pid: 1, tid: 1, name: "main" },
+    { type: "stream", device: 0, stream: 7, name: "compute" },
+  ];
+  const work = [
+    { name: gemm, module: "Linear", op: "aten::mm", line: 12, at: 100 * US, dur_ns: gemmNs },
+    { name: "relu", module: "ReLU", op: "aten::relu", line: 13, at: 500 * US, dur_ns: 100 * US },
+    {
+      name: "ncclKernel_AllReduce_RING_LL_Sum_float",
+      module: "Sync",
+      op: "all_reduce",
+      line: 14,
+      at: 700 * US,
+      dur_ns: 200 * US,
+    },
+  ];
+  for (let step = 0; step < 3; step++) {
+    const start = step * STEP + skew;
+    const host = { pid: 1, tid: 1 };
+    records.push({ type: "span", kind: "annotation", name: "train", step, ...host, start, dur_ns: STEP });
+    records.push({ type: "counter", name: "memory", device: 0, pid: 1, start, value: 4096 * (step + 1) });
+    for (const [i, { name, module, op, line, at, dur_ns }] of work.entries()) {
+      const correlation_id = step * 10 + i + 1;
+      const call = start + (10 + 25 * i) * US;
+      const stats = { handle: 18446744073709551557n };
+      records.push(
+        { type: "span", kind: "python", name: `model.py(${line}): forward`, ...host, start: call, dur_ns: 20 * US },
+        {
+          type: "span",
+          kind: "op",
+          name: op,
+          op,
+          module,
+          scope: `Net/${module}`,
+          ...host,
+          start: call + US,
+          dur_ns: 16 * US,
+        },
+        { type: "call", name: "cudaLaunchKernel", correlation_id, ...host, start: call + 2 * US, dur_ns: 10 * US },
+        { type: "kernel", name, correlation_id, pid: 1, stream: 7, start: start + at, dur_ns, grid: [8, 4, 1], stats },
+      );
+    }
+  }
+  return jsonLines([...records, ...more]);
+}

@@ -1,0 +1,75 @@
+//! What a database takes on.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// Linking holds at least this much for each event.
+const BYTES_FOR_AN_EVENT: u64 = 100;
+
+/// The memory of the machine, or of the container if that is less.
+static MEMORY: LazyLock<u64> = LazyLock::new(|| {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory).max(1 << 28)
+});
+
+/// What a [`Database`](crate::Database) takes on. `docs/operations.md` gives the defaults.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Bytes of a trace or an archive, decompressed.
+    pub trace_bytes: u64,
+    /// Files in an archive.
+    pub files: u64,
+    /// Events in a trace.
+    pub events: u64,
+    /// Bytes of one name or stat.
+    pub string_bytes: u64,
+    /// Traces that wait for more parts.
+    pub open_traces: usize,
+    /// What ingests may hold between them. One waits for its share, and one that needs more than all runs alone.
+    pub ingest_memory: u64,
+    /// Bytes of a SQL statement.
+    pub sql_bytes: usize,
+    /// Operators and keywords in a SQL statement.
+    pub sql_operators: usize,
+    /// How long a query may run. More than nine minutes counts as nine, since a deleted trace's files last ten.
+    pub query_time: Duration,
+    /// What queries may hold between them.
+    pub query_memory: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let (ingest, query) = (planedb_ingest::Limits::default(), planedb_query::Limits::default());
+        Self {
+            trace_bytes: ingest.bytes,
+            files: ingest.files,
+            events: *MEMORY / BYTES_FOR_AN_EVENT,
+            string_bytes: ingest.string_bytes,
+            open_traces: 10_000,
+            ingest_memory: *MEMORY / 2,
+            sql_bytes: query.sql_bytes,
+            sql_operators: query.sql_operators,
+            query_time: query.time,
+            query_memory: *MEMORY / 3,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn of_ingest(&self) -> planedb_ingest::Limits {
+        // Rows and strings have 31 bits for their positions.
+        let [events, string_bytes] = [self.events, self.string_bytes].map(|limit| limit.min(i32::MAX as u64));
+        planedb_ingest::Limits { bytes: self.trace_bytes, files: self.files, events, string_bytes }
+    }
+
+    pub(crate) fn of_queries(&self) -> planedb_query::Limits {
+        planedb_query::Limits {
+            time: self.query_time.min(planedb_storage::GRACE - Duration::from_secs(60)),
+            memory_bytes: self.query_memory.try_into().unwrap_or(usize::MAX),
+            sql_bytes: self.sql_bytes,
+            sql_operators: self.sql_operators,
+        }
+    }
+}

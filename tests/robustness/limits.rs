@@ -1,0 +1,124 @@
+//! Input past each limit is refused or stopped, and the next request is served.
+
+use planedb::{Database, IngestOptions};
+use serde_json::json;
+use tempfile::tempdir;
+
+use super::{kernels, length};
+use crate::support::*;
+
+fn check_still_serves(server: &Server) {
+    assert_eq!(server.post("/query", "SELECT 1 AS one").json(), json!([{"one": 1}]));
+}
+
+fn tar_of(files: usize) -> Vec<u8> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for index in 0..files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(0);
+        archive.append_data(&mut header, index.to_string(), &[][..]).unwrap();
+    }
+    archive.into_inner().unwrap()
+}
+
+#[test]
+fn an_upload_past_a_limit_is_refused() {
+    let data = tempdir().unwrap();
+    let limits =
+        "--max-upload-mib 3 --max-trace-mib 8 --max-files 5 --max-events 40 --max-string-mib 1 --max-open-traces 2";
+    let server = Server::start_with(data.path(), &limits.split(' ').collect::<Vec<_>>());
+    // 64 GiB of zeros.
+    let bomb = zstd::encode_all(&vec![0; 64 << 20][..], 1).unwrap().repeat(1024);
+    let long_name = json_lines(&[json!({"type": "mark", "name": "n".repeat(2 << 20), "start_ns": 1})]);
+    let cases = [
+        (vec![b' '; 4 << 20], "3145728 bytes"),
+        (bomb, "8388608 bytes"),
+        (gzip(&vec![0; 9 << 20]), "8388608 bytes"),
+        (tar_of(6), "5 files"),
+        (kernels(41, 1).into(), "40 events"),
+        (example(), "40 events"),
+        (long_name.into(), "1048576 bytes in one string"),
+    ];
+    for (upload, words) in cases {
+        server.post("/ingest", upload).check_error(413, "too_large", words);
+    }
+    let nested = format!(r#"{{"type": "mark", "start_ns": 1, "stats": {{"a": {}}}}}"#, "[".repeat(100_000));
+    server.post("/ingest", nested).check_error(400, "damaged_trace", "line 1");
+
+    let part = |trace, number| server.post(&format!("/ingest?trace={trace}&part={number}&parts=2"), kernels(1, number));
+    assert_eq!([part("a", 1).status, part("b", 1).status], [202, 202]);
+    part("c", 1).check_error(429, "busy", "2 traces already wait");
+    assert_eq!([part("a", 2).status, part("c", 1).status], [201, 202]);
+    assert_eq!(server.post("/ingest", kernels(40, 1)).status, 201);
+}
+
+#[test]
+fn a_query_past_a_limit_is_refused_or_stopped_within_the_memory_budget() {
+    let data = tempdir().unwrap();
+    let limits = "--query-timeout 2 --query-memory-mib 64 --ingest-memory-mib 64 --max-sql-kib 64";
+    let server = Server::start_with(data.path(), &limits.split(' ').collect::<Vec<_>>());
+    let endless = |step| {
+        format!("WITH RECURSIVE r AS (SELECT 1 AS n, 'x' AS s UNION ALL SELECT {step} FROM r) SELECT max(s) FROM r")
+    };
+    let many = "generate_series(1, 1000000)";
+    let cases = [
+        (format!("SELECT {}1", "1 + ".repeat(5000)), 400, "bad_sql"),
+        (format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000)), 400, "bad_sql"),
+        (format!("SELECT '{}'", "x".repeat(64 << 10)), 400, "bad_sql"),
+        (format!("SELECT repeat('xx', 500000000) FROM {many}"), 400, "bad_sql"),
+        (format!("SELECT lpad('x', value * 1000) FROM {many}"), 400, "bad_sql"),
+        ("SELECT replace(repeat('a', 9999), 'a', repeat('a', 9999))".to_owned(), 400, "bad_sql"),
+        (endless("n + 1, s"), 504, "timeout"),
+        (endless("n, s || s"), 422, "out_of_memory"),
+        (format!("SELECT max(a.value + b.value) FROM {many} a, {many} b"), 504, "timeout"),
+        (format!("SELECT count(*) FROM {many} a JOIN {many} b ON a.value % 2 = b.value % 2"), 504, "timeout"),
+        (format!("SELECT count(*) FROM {many} a JOIN {many} b ON a.value + b.value < 0"), 504, "timeout"),
+    ];
+    for (sql, status, code) in cases {
+        server.post("/query", sql).check_error(status, code, "");
+        check_still_serves(&server);
+    }
+    assert_eq!(
+        server.post("/query?format=csv", "SELECT repeat('ab', 2) || lpad('c', 3, '.') AS s").text(),
+        "s\nabab..c\n"
+    );
+    assert!(server.peak_mebibytes() < 1024, "{}", server.peak_mebibytes());
+}
+
+#[test]
+fn memory_that_the_pool_does_not_count_is_bounded_too() {
+    let data = tempdir().unwrap();
+    let server = Server::start_with(data.path(), &["--query-memory-mib", "64", "--ingest-memory-mib", "64"]);
+    let wide = "SELECT value, repeat('x', 2000) || value AS text FROM generate_series(1, 1000000000)";
+    let sql = format!("SELECT max(text), max(total) FROM (SELECT text, sum(value) OVER () AS total FROM ({wide}))");
+    server.post("/query", sql).check_error(422, "out_of_memory", "the server reached its limit");
+    check_still_serves(&server);
+    assert!(server.peak_mebibytes() < 2048, "{}", server.peak_mebibytes());
+}
+
+#[test]
+fn deep_stacks_and_heaps_of_overlapping_spans_are_ordinary() {
+    let (deep, overlapping) = (100_000, length(100_000, 1_000_000));
+    let mut space = space();
+    let mut calls = thread(&mut space, 1);
+    for depth in 0..deep {
+        calls.span("call", depth, 2 * (deep - depth));
+    }
+    let mut crossing = thread(&mut space, 2);
+    for index in 0..overlapping {
+        crossing.span("span", index, overlapping);
+    }
+    let db = Database::in_memory();
+    let id = db.ingest_reader(&space.encode()[..], &IngestOptions::default()).unwrap().traces[0].trace_id;
+
+    let expected =
+        [format!("call, {}, {}", deep - 1, 2000 * deep), format!("span, 0, {}", 1000 * (2 * overlapping - 1))];
+    assert_eq!(rows(&db, "SELECT name, max(depth), sum(self_ns) FROM events GROUP BY 1 ORDER BY 1"), expected);
+    assert_eq!(rows(&db, format!("SELECT count(*) FROM ancestors('{id}', {})", deep - 1)), [(deep - 1).to_string()]);
+    assert_eq!(rows(&db, "SELECT max(level) > 100 FROM flamegraph('default', 'host')"), ["true"]);
+    let mut picture = Vec::new();
+    db.write_timeline(id, &planedb::Window::new(0..2000 * overlapping, 1000, vec![0, 1]), &mut picture).unwrap();
+    assert!(picture.len() < 50_000);
+    db.write_tree(id, &Default::default(), std::io::sink()).unwrap();
+    db.export(id, planedb::ExportFormat::Chrome, std::io::sink()).unwrap();
+}
