@@ -5,6 +5,7 @@ import statistics
 import subprocess
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from bench.measure import PLANEDB, Row, duration, require, run, timed
 from bench.server import Server, serve
@@ -27,6 +28,15 @@ def requests(server: Server, trace: str, length: int) -> list[float]:
     return [timed(partial(server.get, path)).seconds for path in paths]
 
 
+def browse(data: Path, trace: str) -> list[float]:
+    """The seconds to the first picture from a new server, and then to that after each move."""
+    with serve(data) as server:
+        script = ROOT / "server" / "web" / "scripts" / "speed.js"
+        page = json.loads(subprocess.check_output(["node", script, f"http://{server.address}/", trace]))
+    require(page["fetches"] > len(page["moves"]) / 2, "the moves did not change the view")
+    return [page["first"], *page["moves"]]
+
+
 def pictures(workloads: Workloads) -> Iterator[Row]:
     subprocess.run([ROOT / ".ci" / "web", "--install"], check=True, stdout=subprocess.DEVNULL)
     for name, copies in COPIES.items():
@@ -35,13 +45,9 @@ def pictures(workloads: Workloads) -> Iterator[Row]:
             with serve(data) as server:
                 (trace,) = server.query("SELECT *, (ended_at - started_at)::BIGINT AS ns FROM traces")
                 first, *later = requests(server, trace["trace_id"], trace["ns"])
-            with serve(data) as server:
-                script = ROOT / "server" / "web" / "scripts" / "speed.js"
-                page = json.loads(
-                    subprocess.check_output(["node", script, f"http://{server.address}/", trace["trace_id"]])
-                )
-        require(page["fetches"] > len(page["moves"]) / 2, "the moves did not change the view")
+            pages = [browse(data, trace["trace_id"]) for _ in range(min(workloads.rounds, 3))]
+        opening, *moves = map(statistics.median, zip(*pages, strict=True))
         title = f"{name}, {trace['events'] / 1e6:.0f} million events"
-        yield Row(f"Timeline's first picture, {title}", duration(page["first"]), "", "", "1 s")
-        yield Row("A pan or zoom there", spread(page["moves"]), "", "", "100 ms")
+        yield Row(f"Timeline's first picture, {title}", duration(opening), "", "", "1 s")
+        yield Row("A pan or zoom there", spread(moves), "", "", "100 ms")
         yield Row("The server's part, for 64 lines", f"first {duration(first)}; then {spread(later)}", "", "", "")

@@ -24,6 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .args(["build", "--release", "--package", "planedb-collector", "--target", &target, "--target-dir"])
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1")
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     if !status.success() {

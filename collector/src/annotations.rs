@@ -81,7 +81,7 @@ struct Buffer {
 pub(crate) struct Threads(Mutex<Vec<Arc<Mutex<Buffer>>>>);
 
 /// Records a call of this thread. For a push or a pop, it gives the range's depth.
-#[inline]
+#[inline(always)]
 pub(crate) fn record(collector: &Collector, kind: RecordType, call: &Call) -> i32 {
     let recorded = BUFFER.try_with(|buffer| {
         let buffer = buffer.get_or_init(|| {
@@ -97,7 +97,7 @@ pub(crate) fn record(collector: &Collector, kind: RecordType, call: &Call) -> i3
 }
 
 impl Buffer {
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, budget: &Budget, kind: RecordType, call: &Call) -> i32 {
         if !matches!(kind, RecordType::Push | RecordType::Pop) {
             let has_no_start = kind == RecordType::RangeEnd && call.range_id == 0;
@@ -122,7 +122,7 @@ impl Buffer {
 
 impl Batch {
     /// An end is never dropped, so its room is taken with its beginning.
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, budget: &Budget, kind: RecordType, call: &Call) -> bool {
         let is_end = matches!(kind, RecordType::Pop | RecordType::RangeEnd);
         let payload_bytes = call.payloads.iter().map(|(_, data)| size_of::<Detail>() + data.len()).sum::<usize>();
@@ -138,7 +138,9 @@ impl Batch {
         if kind == RecordType::RangeStart {
             self.details.push(Detail::RangeId(call.range_id));
         }
-        self.details.extend(call.number.map(Detail::Number));
+        if let Some(number) = call.number {
+            self.details.push(Detail::Number(number));
+        }
         for &(schema, data) in call.payloads.iter().filter(|_| has_room) {
             let data = self.copy(data);
             self.details.push(Detail::Payload(schema, data));
@@ -155,7 +157,7 @@ impl Batch {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, budget: &Budget, size: usize) -> bool {
         if self.unused < size {
             let more = size.max(QUOTA);
@@ -169,7 +171,7 @@ impl Batch {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn copy(&mut self, bytes: &[u8]) -> Range<u32> {
         let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(bytes);

@@ -37,7 +37,7 @@ pub(crate) struct Collector {
 }
 
 /// Runs `work` if this process is recorded, and otherwise gives `idle`. A panic ends the recording, and not the job.
-#[inline]
+#[inline(always)]
 pub(crate) fn with<T>(idle: T, work: impl FnOnce(&'static Collector) -> T) -> T {
     match (STATE.load(Relaxed), COLLECTOR.get()) {
         (RECORDING, Some(collector)) => catch_unwind(AssertUnwindSafe(|| work(collector))).unwrap_or_else(|_| {

@@ -16,7 +16,8 @@ mod writer;
 use std::fmt::Display;
 use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::ffi::process::now_ns;
 
 /// Writes one line to standard error, in one piece, so that the job's own lines do not split it.
 fn say(message: impl Display) {
@@ -26,9 +27,4 @@ fn say(message: impl Display) {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn now_ns() -> i64 {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since.as_secs().cast_signed() * 1_000_000_000 + i64::from(since.subsec_nanos())
 }

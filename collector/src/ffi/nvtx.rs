@@ -66,7 +66,7 @@ pub(super) fn install(export_table: GetExportTable) -> Option<()> {
     Some(())
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn record(kind: RecordType, call: &Call) -> c_int {
     with(NO_DEPTH, |collector| annotations::record(collector, kind, call))
 }
@@ -77,7 +77,7 @@ pub(super) fn start_range(record: impl FnOnce(u64) -> c_int) -> u64 {
     if record(range_id) == NO_DEPTH { 0 } else { range_id }
 }
 
-#[inline]
+#[inline(always)]
 fn record_attributes(kind: RecordType, domain: u64, range_id: u64, attributes: Option<&Attributes>) -> c_int {
     let mut call = Call { domain, range_id, ..Call::default() };
     let Some(attributes) = attributes else { return record(kind, &call) };

@@ -85,7 +85,7 @@ pub(super) fn install(module: &Module) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn record_with(kind: RecordType, call: Call, first: *const Data, count: usize) -> c_int {
     fn contents(data: &Data) -> (u64, &[u8]) {
         let size = if data.size == UNTIL_NUL { Narrow(data.bytes.cast()).bytes().len() } else { data.size };

@@ -1,4 +1,4 @@
-//! Hooks into the life of the process.
+//! The clock, and hooks into the life of the process.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -6,6 +6,15 @@ use std::thread::{self, Thread};
 
 /// Demangling recurses.
 const STACK_BYTES: usize = 8 << 20;
+
+/// CUPTI's clock. The processor's counter is quicker to read, but converting it could put a range after its own call.
+#[inline]
+pub(crate) fn now_ns() -> i64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only fills `now`.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &mut now) };
+    now.tv_sec * 1_000_000_000 + now.tv_nsec
+}
 
 pub(crate) fn at_exit(handler: extern "C" fn()) {
     // SAFETY: the handler's code stays loaded, since the library is never unloaded.

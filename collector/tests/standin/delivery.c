@@ -62,7 +62,9 @@ void delivery_add(const union record *record, uint64_t complete_at) {
     entry->complete_at = complete_at;
     entry->due_at_flush = is_late ? driver_flushes + LATE_FLUSHES + 1 : 0;
     memcpy(&entry->record, record, record_size(record->kind));
-    if (is_kernel && faults.unknown_calls) entry->record.kernel.correlationId = 0;
+    if (is_kernel && faults.unknown_calls && record->kernel.correlationId % 3 == 0) {
+        entry->record.kernel.correlationId = 0;
+    }
     if (++added == FULL) pthread_cond_signal(&filled);
     pthread_mutex_unlock(&queue_lock);
 }

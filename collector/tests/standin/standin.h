@@ -4,7 +4,7 @@
 //   STANDIN_SHUFFLE=1         Each delivery is shuffled and split over several buffers.
 //   STANDIN_LATE=work|calls   Those records are held back for three flushes, unless one is forced.
 //   STANDIN_DROP=N            Every Nth kernel record is dropped, and counted.
-//   STANDIN_UNKNOWN=1         Kernels have the correlation id 0.
+//   STANDIN_UNKNOWN=1         Some kernels have the correlation id 0.
 #pragma once
 
 #include <cupti.h>
