@@ -26,9 +26,9 @@ export function launchBrowser() {
 }
 
 /** Serves an empty store on a free loopback port. */
-export async function startServer() {
+export async function startServer(...options) {
   const data = mkdtempSync(join(tmpdir(), "planedb-web-"));
-  const child = spawn(BINARY, ["serve", "--data", data, "--listen", "127.0.0.1:0"]);
+  const child = spawn(BINARY, ["serve", "--data", data, "--listen", "127.0.0.1:0", ...options]);
   const url = await new Promise((found, failed) => {
     let said = "";
     for (const input of [child.stdout, child.stderr]) {

@@ -1,7 +1,7 @@
 // Draws the tracks on a canvas.
 
 import { fillLabel, prepare } from "./canvas.js";
-import { brief, compact } from "../format.js";
+import { brief, compact, count as counted } from "../format.js";
 import { color, inkOn, spanColor } from "../theme.js";
 import { COUNTER, LANE, PADDING, lanesTop } from "./layout.js";
 import { matcher } from "./pattern.js";
@@ -53,7 +53,8 @@ function paintSpans(context, { width, height }, row, tile, x, matches) {
       looks.set(kind + nameIndex, look);
     }
     const length = right - left;
-    context.globalAlpha = look.dim ? 0.28 : 1;
+    // A merged span has gaps inside it, and must not pass for busy time.
+    context.globalAlpha = look.dim ? 0.28 : count > 1 && length > 3 ? 0.55 : 1;
     context.fillStyle = look.fill;
     context.fillRect(
       left,
@@ -62,10 +63,10 @@ function paintSpans(context, { width, height }, row, tile, x, matches) {
       laneHeight === LANE ? LANE - 1 : laneHeight,
     );
     if (laneHeight === LANE && length > 26) {
-      context.fillStyle = look.ink;
+      context.fillStyle = count > 1 ? color("text") : look.ink;
       context.globalAlpha = look.dim ? 0.55 : count > 1 ? 0.65 : 1;
       const from = Math.max(0, left);
-      fillLabel(context, count > 1 ? `${compact(count)} events` : look.label, from, top + LANE / 2, right - from);
+      fillLabel(context, count > 1 ? `${counted(count)} events` : look.label, from, top + LANE / 2, right - from);
     }
   }
   context.globalAlpha = 1;
