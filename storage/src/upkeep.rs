@@ -98,6 +98,10 @@ impl Store {
     }
 
     fn set_aside(&self, id: TraceId) -> Result<()> {
+        // Checking a large store takes long enough for the trace to have been replaced since.
+        if read_manifest(self.backend(), None, id)?.is_none_or(|manifest| self.verify(&manifest).is_ok()) {
+            return Ok(());
+        }
         let (backend, folder) = (self.backend(), path_in_trace(id, ""));
         let files = backend.list(folder.trim_end_matches('/')).map_err(Error::io("list", &folder))?;
         for file in &files {

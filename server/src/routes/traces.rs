@@ -65,14 +65,12 @@ pub(super) async fn timeline(
     let (start, end, width) = (params.take("start")?, params.take("end")?, params.take("width")?);
     params.finish()?;
     let (Some(start), Some(end), Some(width @ 1..=MAX_PIXELS), Some(lines)) = (start, end, width, lines) else {
-        return Err(ApiError::bad_request(format_args!(
-            "give `start`, `end`, `lines`, and a `width` up to {MAX_PIXELS}"
-        )));
+        let message = format!("give `start`, `end`, `lines`, and a `width` up to {MAX_PIXELS}");
+        return Err(ApiError::bad_request(message));
     };
     if start >= end || lines.len() > MAX_LINES {
-        return Err(ApiError::bad_request(format_args!(
-            "give a `start` before the `end`, and up to {MAX_LINES} lines"
-        )));
+        let message = format!("give a `start` before the `end`, and up to {MAX_LINES} lines");
+        return Err(ApiError::bad_request(message));
     }
     read(app, JSON, move |db, out| db.write_timeline(id, &Window::new(start..end, width, lines), out)).await
 }
@@ -84,8 +82,11 @@ async fn read(
     write: impl FnOnce(&Database, &mut Chunks) -> Result<(), Error> + Send + 'static,
 ) -> Result<Response, ApiError> {
     let turn = app.queries.turn().await?;
-    let write = move |app: Arc<App>, out: &mut Chunks| (write(&app.db, out), turn).0;
-    streaming::reply(app.settings.client_timeout, content_type, move |out| write(app, out)).await
+    streaming::reply(app.settings.client_timeout, content_type, move |out| {
+        let _turn = turn;
+        write(&app.db, out)
+    })
+    .await
 }
 
 pub(super) async fn export(
