@@ -11,6 +11,9 @@ const MAX_LANES: usize = 128;
 /// Blocks are decoded this many at a time, while those before them are laid out.
 const BLOCKS_AT_A_TIME: usize = 8;
 
+/// A lane of this many events is sized by how fast it has grown.
+const LONG_LANE: usize = 1 << 11;
+
 /// Times are in nanoseconds from the trace's start.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Event {
@@ -30,6 +33,9 @@ pub(super) struct Layout {
     ends: Vec<i64>,
     /// Each of this many first lanes ends within the one before, so if the last is taken, all are.
     nested: usize,
+    /// How many of the line's events are in the lanes, and how many it has.
+    placed: usize,
+    total: usize,
 }
 
 impl Layout {
@@ -44,7 +50,7 @@ impl Layout {
             indices.par_iter().map(|&index| Ok((index, trace.block(index, parts)?))).collect()
         };
 
-        let mut layout = Self::default();
+        let mut layout = Self { total: rows.len(), ..Self::default() };
         let mut place = |(index, Block { events, first_row, .. }): (usize, Block)| {
             let block = &all[index].rows;
             let own = (block.start.max(rows.start)..block.end.min(rows.end)).map(|row| row - first_row);
@@ -88,7 +94,13 @@ impl Layout {
             self.nested += 1;
         }
         self.ends[lane] = event.end;
-        self.lanes[lane].push(event);
+        self.placed += 1;
+        let lane = &mut self.lanes[lane];
+        if lane.len() == lane.capacity() && lane.len() >= LONG_LANE {
+            // Doubling would touch twice the memory, and touching it is most of the cost. This is its share of the rest.
+            lane.reserve(lane.len() * (self.total - self.placed) / self.placed * 9 / 8);
+        }
+        lane.push(event);
     }
 
     pub(super) fn bytes(&self) -> usize {
