@@ -11,6 +11,11 @@ fn check_still_serves(server: &Server) {
     assert_eq!(server.post("/query", "SELECT 1 AS one").json(), json!([{"one": 1}]));
 }
 
+/// A recursive query that makes each row from the one before.
+fn endless(step: &str) -> String {
+    format!("WITH RECURSIVE r AS (SELECT 1 AS n, 'x' AS s UNION ALL SELECT {step} FROM r) SELECT max(s) FROM r")
+}
+
 fn tar_of(files: usize) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for index in 0..files {
@@ -57,9 +62,6 @@ fn a_query_past_a_limit_is_refused_or_stopped_within_the_memory_budget() {
     let data = tempdir().unwrap();
     let limits = "--query-timeout 2 --query-memory-mib 64 --ingest-memory-mib 64 --max-sql-kib 64";
     let server = Server::start_with(data.path(), &limits.split(' ').collect::<Vec<_>>());
-    let endless = |step| {
-        format!("WITH RECURSIVE r AS (SELECT 1 AS n, 'x' AS s UNION ALL SELECT {step} FROM r) SELECT max(s) FROM r")
-    };
     let many = "generate_series(1, 1000000)";
     let cases = [
         (format!("SELECT {}1", "1 + ".repeat(5000)), 400, "bad_sql"),
@@ -69,7 +71,6 @@ fn a_query_past_a_limit_is_refused_or_stopped_within_the_memory_budget() {
         (format!("SELECT lpad('x', value * 1000) FROM {many}"), 400, "bad_sql"),
         ("SELECT replace(repeat('a', 9999), 'a', repeat('a', 9999))".to_owned(), 400, "bad_sql"),
         (endless("n + 1, s"), 504, "timeout"),
-        (endless("n, s || s"), 422, "out_of_memory"),
         (format!("SELECT max(a.value + b.value) FROM {many} a, {many} b"), 504, "timeout"),
         (format!("SELECT count(*) FROM {many} a JOIN {many} b ON a.value % 2 = b.value % 2"), 504, "timeout"),
         (format!("SELECT count(*) FROM {many} a JOIN {many} b ON a.value + b.value < 0"), 504, "timeout"),
@@ -86,9 +87,10 @@ fn a_query_past_a_limit_is_refused_or_stopped_within_the_memory_budget() {
 }
 
 #[test]
-fn memory_that_the_pool_does_not_count_is_bounded_too() {
+fn memory_is_bounded_whether_or_not_the_pool_counts_it() {
     let data = tempdir().unwrap();
     let server = Server::start_with(data.path(), &["--query-memory-mib", "64", "--ingest-memory-mib", "64"]);
+    server.post("/query", endless("n, s || s")).check_error(422, "out_of_memory", "too much memory");
     let wide = "SELECT value, repeat('x', 2000) || value AS text FROM generate_series(1, 1000000000)";
     let sql = format!("SELECT max(text), max(total) FROM (SELECT text, sum(value) OVER () AS total FROM ({wide}))");
     server.post("/query", sql).check_error(422, "out_of_memory", "the server reached its limit");
