@@ -3,27 +3,27 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use planedb_query::Engine;
 use planedb_schema::LinkedTrace;
-use planedb_storage::{Backend, Put, Snapshot, Store, TraceReader};
+use planedb_storage::{Backend, Put, Snapshot, Store, TraceReader, Visible};
 
 use crate::budget::{Budget, Share};
 use crate::parts::{OpenTraces, PartLocks};
 use crate::timeline::Layouts;
-use crate::{Checked, Error, ExportFormat, Limits, Query, Rows, TraceId, TreeOptions, Window, export, tree};
+use crate::{Bucket, Checked, Error, ExportFormat, Limits, Query, Rows, TraceId, TreeOptions, Window, export, tree};
 
-/// Traces, and SQL over them. Threads may share one, and processes may share its folder.
+/// Traces, and SQL over them. Threads may share one, and processes may share its folder or bucket.
 #[derive(Debug, Default)]
 pub struct Database {
-    store: Option<(Store, PathBuf)>,
+    store: Option<Store>,
     /// The traces that are not stored.
     loaded: Mutex<BTreeMap<TraceId, Arc<TraceReader>>>,
     /// Started by the first query, so that a plain ingest does not pay for it.
-    engine: OnceLock<Engine>,
+    pub(crate) engine: OnceLock<Engine>,
     layouts: OnceLock<Layouts>,
     limits: Limits,
     budget: Budget,
@@ -32,22 +32,36 @@ pub struct Database {
 }
 
 impl Database {
-    /// Opens the store in a folder, creating it if need be.
+    /// Opens the store in a folder or at a URL such as `s3://bucket/prefix`, creating it if need be.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let folder = folder.as_ref();
-        Ok(Self { store: Some((Store::open(folder)?, folder.to_owned())), ..Self::default() })
+        match Bucket::named(&folder) {
+            Some(bucket) => Self::open_bucket(&bucket),
+            None => Ok(Self::of(Store::open(folder.as_ref())?)),
+        }
+    }
+
+    /// Opens an existing store without writing to it.
+    pub fn open_read_only(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let Some(mut bucket) = Bucket::named(&folder) else {
+            return Ok(Self::of(Store::open_read_only(folder.as_ref())?));
+        };
+        bucket.read_only = true;
+        Self::open_bucket(&bucket)
+    }
+
+    /// Opens the store in a bucket, with other credentials or another cache than the default.
+    pub fn open_bucket(bucket: &Bucket) -> Result<Self, Error> {
+        Ok(Self::of(Store::open_bucket(bucket)?))
     }
 
     /// For planedb's own tests.
     #[doc(hidden)]
     pub fn open_with(folder: &Path, backend: Arc<dyn Backend>) -> Result<Self, Error> {
-        Ok(Self { store: Some((Store::open_with(folder, backend)?, folder.to_owned())), ..Self::default() })
+        Ok(Self::of(Store::open_with(folder, backend)?))
     }
 
-    /// Opens an existing store without writing to its folder.
-    pub fn open_read_only(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let folder = folder.as_ref();
-        Ok(Self { store: Some((Store::open_read_only(folder)?, folder.to_owned())), ..Self::default() })
+    fn of(store: Store) -> Self {
+        Self { store: Some(store), ..Self::default() }
     }
 
     /// A database that keeps its traces in memory and leaves nothing behind.
@@ -70,18 +84,18 @@ impl Database {
         self.budget.share(bytes, self.limits.ingest_memory)
     }
 
-    /// A nameless file on the store's disk, to hold an upload until [`Self::ingest_file`].
+    /// A nameless file on the disk of the store or its cache, to hold an upload until [`Self::ingest_file`].
     pub fn spool_file(&self) -> std::io::Result<File> {
-        self.store.as_ref().map_or_else(tempfile::tempfile, |(_, folder)| tempfile::tempfile_in(folder))
+        self.store.as_ref().map_or_else(tempfile::tempfile, |store| tempfile::tempfile_in(store.local_folder()))
     }
 
     pub(crate) fn store(&self) -> Option<&Store> {
-        self.store.as_ref().map(|(store, _)| store)
+        self.store.as_ref()
     }
 
     pub(crate) fn keep(&self, trace: LinkedTrace, replace: bool) -> Result<Put, Error> {
         match &self.store {
-            Some((store, _)) => Ok(store.put(trace, replace)?),
+            Some(store) => Ok(store.put(trace, replace)?),
             None => self.keep_in_memory(trace, replace),
         }
     }
@@ -104,25 +118,26 @@ impl Database {
     pub async fn query_async(&self, query: impl Into<Query>) -> Result<Rows, Error> {
         let engine = match self.engine.get() {
             Some(engine) => engine,
-            None => Engine::new(self.limits.of_queries()).map(|engine| self.engine.get_or_init(|| engine))?,
+            None => Engine::new(self.limits.of_queries(), None).map(|engine| self.engine.get_or_init(|| engine))?,
         };
-        Ok(engine.query(query.into(), self.snapshot()).await?)
+        Ok(engine.query(query.into(), self.visible()?).await?)
     }
 
-    fn snapshot(&self) -> Snapshot {
-        let stored = self.store().map_or_else(|| [].into(), Store::snapshot);
-        let loaded = self.loaded.lock();
+    fn visible(&self) -> Result<Visible, Error> {
+        let stored = self.store().map_or_else(|| Snapshot::from([]).into(), Store::visible);
+        let loaded = self.loaded.lock().clone();
         if loaded.is_empty() {
-            return stored;
+            return Ok(stored);
         }
-        let mut all: BTreeMap<_, _> = stored.iter().map(|trace| (trace.summary().trace_id, trace)).collect();
-        all.extend(loaded.iter().map(|(&id, trace)| (id, trace)));
-        all.into_values().cloned().collect()
+        let mut all: BTreeMap<_, _> = stored.all()?.iter().map(|it| (it.summary().trace_id, Arc::clone(it))).collect();
+        all.extend(loaded);
+        Ok(Snapshot::from_iter(all.into_values()).into())
     }
 
     fn trace(&self, id: TraceId) -> Result<Arc<TraceReader>, Error> {
         let loaded = self.loaded.lock().get(&id).cloned();
-        loaded.or_else(|| self.store()?.get(id)).ok_or(Error::UnknownTrace(id))
+        let stored = self.store().filter(|_| loaded.is_none()).map(|store| store.get(id)).transpose()?;
+        loaded.or(stored.flatten()).ok_or(Error::UnknownTrace(id))
     }
 
     /// Removes a trace. Queries that are already running still see it.
@@ -132,11 +147,14 @@ impl Database {
         if was_stored || was_loaded { Ok(()) } else { Err(Error::UnknownTrace(id)) }
     }
 
-    /// Frees the disk space of traces that were deleted or replaced over ten minutes ago.
+    /// Frees the space of traces that were deleted or replaced over ten minutes ago.
     ///
-    /// Every ingest and deletion does this too, so only a long-lived, idle program needs to.
+    /// In a folder every ingest and deletion does this too, so only a long-lived, idle program needs to. In a bucket it
+    /// also clears up after nodes that died, and a long-lived program should call it each minute.
     pub fn sweep(&self) {
-        self.store().into_iter().for_each(Store::sweep);
+        if let Some(Err(error)) = self.store().map(Store::sweep) {
+            log::error!("cannot clear up: {error}");
+        }
     }
 
     /// Verifies every stored trace. With `repair`, the damaged ones are moved to the store's folder `damaged`.

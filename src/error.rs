@@ -44,7 +44,7 @@ pub enum Error {
     #[error("{0} traces already wait for more parts: finish some, or raise the limit")]
     TooManyOpen(usize),
     /// A database that is only in memory was sent parts, checked or copied.
-    #[error("this needs a database that is stored in a folder")]
+    #[error("this needs a database that is stored in a folder or a bucket")]
     NeedsStore,
     /// No trace has this id.
     #[error("there is no trace {0}: the `traces` table lists them")]

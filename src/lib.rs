@@ -23,6 +23,7 @@ mod error;
 mod export;
 mod find;
 mod limits;
+mod node;
 mod parts;
 mod report;
 mod timeline;
@@ -38,6 +39,8 @@ pub use limits::Limits;
 pub use parts::{Part, PartOutcome};
 pub use planedb_ingest::{Error as IngestError, IngestOptions, parse_time};
 pub use planedb_query::{Error as QueryError, Format, Param, Query, Rows, format_ns, write_batches};
+#[doc(hidden)]
+pub use planedb_query::{Lease, QUERY_HEADER, Workers};
 pub use planedb_schema::{InvalidTraceId, TraceId, Warning, xplane};
 
 /// The messages of planedb's own format, which `docs/events.md` describes.
@@ -47,7 +50,7 @@ pub mod records {
     };
 }
 
-pub use planedb_storage::{Checked, Error as StorageError};
+pub use planedb_storage::{Bucket, Checked, Error as StorageError};
 pub use report::{IngestReport, IngestedTrace, SkippedFile};
 pub use timeline::Window;
 pub use tree::TreeOptions;

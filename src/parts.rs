@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use planedb_ingest::{Fingerprint, TraceFile, id_of_parts, link_parts};
-use planedb_storage::{Parts, Store};
+use planedb_schema::Summary;
+use planedb_storage::{Parts, Put, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{Database, Error, IngestError, IngestOptions, IngestReport, TraceId};
@@ -77,7 +78,7 @@ impl Note {
     }
 }
 
-/// Keeps a part from being accepted while its trace is being linked without it.
+/// Keeps this process from accepting a part while it links the trace without it.
 #[derive(Debug, Default)]
 pub(crate) struct PartLocks([Mutex<()>; 32]);
 
@@ -120,16 +121,14 @@ impl Database {
         let changed = || conflict("came before with other content: give a new trace a new name".to_owned());
         let _lock = self.part_locks.lock(id);
 
-        if !options.replace
-            && let Some(trace) = store.get_durable(id)?
-        {
-            return match trace.summary().parts.get(part.number as usize - 1) {
-                Some(Some(known)) if *known == note.file.hash => {
-                    Ok(PartOutcome::Whole(IngestReport::of(trace.summary(), false)))
-                }
-                Some(Some(_)) => changed(),
-                _ => conflict("is late: the trace was linked without it".to_owned()),
-            };
+        let outcome_in = |trace: &Summary| match trace.parts.get(part.number as usize - 1) {
+            Some(Some(known)) if *known == note.file.hash => Ok(PartOutcome::Whole(IngestReport::of(trace, false))),
+            Some(Some(_)) => changed(),
+            _ => conflict("is late: the trace was linked without it".to_owned()),
+        };
+        let stored = || if options.replace { Ok(None) } else { store.get_durable(id) };
+        if let Some(trace) = stored()? {
+            return outcome_in(trace.summary());
         }
         let (earlier, limit) = (parts.numbers(id)?, self.limits().open_traces);
         if earlier.is_empty() && part.count > 1 && !self.open_traces.admit(limit, &parts)? {
@@ -152,8 +151,12 @@ impl Database {
         }
         parts.confirm(id, part.number)?;
         let received = parts.numbers(id)?.len() as u32;
-        let whole = if received == part.count { link(self, store, id)? } else { None };
-        Ok(whole.map_or(PartOutcome::Waiting { trace_id: id, received }, PartOutcome::Whole))
+        let linked = if received == part.count { link(self, store, id)? } else { None };
+        if let Some(put) = linked.filter(|put| put.written && put.trace.summary().parts.iter().all(Option::is_some)) {
+            return Ok(PartOutcome::Whole(report(&put)));
+        }
+        // Another process may have linked the trace meanwhile, with this part or without it.
+        stored()?.map_or(Ok(PartOutcome::Waiting { trace_id: id, received }), |trace| outcome_in(trace.summary()))
     }
 
     /// Links, with a warning, each trace that has had no new part for `timeout`. Gives the outcome for each.
@@ -165,19 +168,43 @@ impl Database {
         let overdue = pending.filter(|(_, latest)| latest.elapsed().is_ok_and(|age| age >= timeout));
         let link = |(id, _)| {
             let _lock = self.part_locks.lock(id);
-            link(self, store, id).transpose()
+            link(self, store, id).map(|put| put.as_ref().map(report)).transpose()
         };
         Ok(overdue.filter_map(link).collect())
     }
 }
 
+fn report(put: &Put) -> IngestReport {
+    IngestReport::of(put.trace.summary(), put.written)
+}
+
 /// Links the parts that are there, if any, and then removes them.
-fn link(db: &Database, store: &Store, id: TraceId) -> Result<Option<IngestReport>, Error> {
+///
+/// Another process can accept a part meanwhile. It looks for the trace after storing the part, and this looks for parts
+/// after storing the trace, so that either the part is refused or the trace is linked again with it.
+fn link(db: &Database, store: &Store, id: TraceId) -> Result<Option<Put>, Error> {
+    let (parts, mut outcome) = (store.parts()?, None::<Put>);
+    let (mut linked, mut numbers) = (Vec::new(), parts.numbers(id)?);
+    while !numbers.iter().all(|number| linked.binary_search(number).is_ok()) {
+        let put = link_these(db, store, id, &numbers)?;
+        outcome = put.filter(|put| put.written || outcome.is_none()).or(outcome);
+        linked = std::mem::replace(&mut numbers, parts.numbers(id)?);
+    }
+    parts.remove(id)?;
+    Ok(outcome)
+}
+
+/// Whether one set of parts is another and more.
+fn extends(more: &[Option<String>], fewer: &[Option<String>]) -> bool {
+    more != fewer && more.len() == fewer.len() && more.iter().zip(fewer).all(|(new, old)| old.is_none() || new == old)
+}
+
+fn link_these(db: &Database, store: &Store, id: TraceId, numbers: &[u32]) -> Result<Option<Put>, Error> {
     let (parts, limits, mut bytes) = (store.parts()?, db.limits().of_ingest(), 0);
     // One file for all, since together they may be larger than memory, and more than a process may map.
     let mut all = db.spool_file()?;
     let (mut places, mut hashes, mut merged) = (Vec::new(), Vec::new(), None::<IngestOptions>);
-    for number in parts.numbers(id)? {
+    for &number in numbers {
         let Some((note, content)) = parts.get::<Note>(id, number)? else { continue };
         let (file, start) = (TraceFile::from_bytes(content).unpack(&limits)?, bytes);
         bytes += file.as_bytes().len() as u64;
@@ -194,16 +221,15 @@ fn link(db: &Database, store: &Store, id: TraceId) -> Result<Option<IngestReport
     }
     let missing: Vec<_> =
         hashes.iter().zip(1..).filter_map(|(hash, number)| hash.is_none().then_some(number)).collect();
-    let put = merged.map(|options| {
-        let (all, _memory) = (TraceFile::from_file(&all)?, db.memory_for(bytes));
-        let files = places.into_iter().filter_map(|place| all.slice(place)).map(|file| file.unpack(&limits));
-        let files = files.collect::<Result<_, _>>()?;
-        let mut trace = link_parts(id, files, &missing, &limits, &options)?;
-        trace.summary.parts = hashes;
-        // Only a whole set replaces a trace: a crash can leave some parts of one that was stored.
-        Ok::<_, Error>(store.put(trace, options.replace && missing.is_empty())?)
-    });
-    let put = put.transpose()?;
-    parts.remove(id)?;
-    Ok(put.map(|put| IngestReport::of(put.trace.summary(), put.written)))
+    let Some(options) = merged else { return Ok(None) };
+    let (all, _memory) = (TraceFile::from_file(&all)?, db.memory_for(bytes));
+    let put = |replace| {
+        let files = places.iter().filter_map(|place| all.slice(place.clone())).map(|file| file.unpack(&limits));
+        let mut trace = link_parts(id, files.collect::<Result<_, _>>()?, &missing, &limits, &options)?;
+        trace.summary.parts.clone_from(&hashes);
+        Ok::<_, Error>(store.put(trace, replace)?)
+    };
+    // Only a whole set replaces a trace, or one that adds to it: a crash can leave some parts of one that was stored.
+    let first = put(options.replace && missing.is_empty())?;
+    Ok(Some(if extends(&hashes, &first.trace.summary().parts) { put(true)? } else { first }))
 }

@@ -13,8 +13,8 @@ fn check_folder(folder: &str) {
         serde_json::from_slice(&std::fs::read(corpus.join("expected.json")).unwrap()).unwrap();
     let files: Vec<_> = expected.iter().filter(|(file, _)| file.starts_with(folder)).collect();
     assert!(!files.is_empty());
-    for (file, values) in files {
-        let trace = Fixture::read(corpus.join(file));
+    for (place, (file, values)) in files.into_iter().flat_map(|file| Place::each().map(move |place| (place, file))) {
+        let trace = Fixture::at(place, &std::fs::read(corpus.join(file)).unwrap());
         for (key, value) in values {
             let sql = match key.as_str() {
                 "source_events" => "SELECT count(*) FROM events".to_owned(),
@@ -78,20 +78,19 @@ fn every_tpu_op_has_the_module_that_its_program_id_names() {
 fn the_answer_survives_sigkill_and_is_the_same_by_every_way_in() {
     let Some(corpus) = corpus() else { return };
     let file = corpus.join("xplane/jax08-rocm-mi300-attention.xplane.pb");
-    let data = tempfile::tempdir().unwrap();
-    assert_eq!(Server::start(data.path()).post("/ingest", std::fs::read(&file).unwrap()).status, 201);
+    for place in Place::each() {
+        assert_eq!(place.serve(&[]).post("/ingest", std::fs::read(&file).unwrap()).status, 201);
 
-    let server = Server::start(data.path());
-    let served = server.post("/query", TIME_BY_MODULE).json();
-    assert_eq!(served[0], serde_json::json!({"module": "jit_matmul", "ns": 2_095_080}));
-    let query = ["query", TIME_BY_MODULE, "--format", "json"];
-    for source in
-        [&["--server", &server.url][..], &["--data", data.path().to_str().unwrap()], &[file.to_str().unwrap()]]
-    {
-        let printed = run(planedb(&query).args(source)).unwrap();
-        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap(), served);
+        let server = place.serve(&[]);
+        let served = server.post("/query", TIME_BY_MODULE).json();
+        assert_eq!(served[0], serde_json::json!({"module": "jit_matmul", "ns": 2_095_080}));
+        let query = ["query", TIME_BY_MODULE, "--format", "json"];
+        let [mut of_server, mut of_file] = [(); 2].map(|()| planedb(&query));
+        for command in [of_server.args(["--server", &server.url]), of_file.arg(&file), &mut place.command(&query)] {
+            assert_eq!(serde_json::from_str::<Value>(&run(command).unwrap()).unwrap(), served);
+        }
+        assert_eq!(Value::from(objects(&place.open(), TIME_BY_MODULE)), served);
     }
-    assert_eq!(Value::from(objects(&Database::open(data.path()).unwrap(), TIME_BY_MODULE)), served);
 }
 
 #[test]

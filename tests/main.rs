@@ -17,6 +17,7 @@ mod parts;
 mod properties;
 mod recorded;
 mod robustness;
+mod scaling;
 mod sql;
 mod steps;
 mod storage;

@@ -5,6 +5,7 @@ mod commands;
 mod files;
 mod logging;
 mod output;
+mod place;
 mod progress;
 mod selection;
 mod source;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
     }
     match &command {
         Command::Serve(args) => logging::start("warn,planedb=info", args.log_json),
+        Command::Worker(args) => logging::start("warn,planedb=info", args.log_json),
         _ => logging::start("warn", false),
     }
     let failure = command.failure();

@@ -80,16 +80,17 @@ impl Selection {
 
 impl Chosen {
     pub(crate) fn new(source: Source, run: Option<&str>, id: Option<&str>) -> Result<Self> {
-        let sql = "SELECT run, trace_id, rank, source, events FROM traces ORDER BY ingested_at, trace_id";
-        let mut traces: Vec<Trace> = source.rows(sql, &Value::Null)?;
-        if let Some(run) = run.filter(|run| !traces.iter().any(|trace| trace.run == *run)) {
+        let sql = "SELECT run, trace_id, rank, source, events FROM traces WHERE $run IS NULL OR run = $run \
+                   ORDER BY ingested_at, trace_id";
+        let mut traces: Vec<Trace> = source.rows(sql, &json!({"run": run}))?;
+        if let Some(run) = run.filter(|_| traces.is_empty()) {
+            let traces: Vec<Trace> = source.rows(sql, &json!({"run": null}))?;
             let runs: BTreeSet<_> = traces.iter().map(|trace| &trace.run).collect();
             match runs.len() {
                 0 => bail!("there is no run {run:?}: the store is empty"),
                 _ => bail!("there is no run {run:?}. The runs are:{}", listed(runs.into_iter())),
             }
         }
-        traces.retain(|trace| run.is_none_or(|run| trace.run == run));
         if let Some(id) = id.map(str::to_lowercase) {
             let fits = |own: String| !id.is_empty() && (own.starts_with(&id) || own.ends_with(&id));
             let (found, others): (Vec<_>, Vec<_>) = traces.into_iter().partition(|it| fits(it.trace_id.to_string()));

@@ -46,9 +46,12 @@ impl Source {
     pub(crate) fn for_reading(target: &Target, files_alone: bool) -> Result<Self> {
         let db = match (target.client(), &target.data) {
             (Some(client), _) => return Ok(Self::Server(client)),
-            (_, Some(folder)) => Database::open_read_only(folder)?,
+            (_, Some(folder)) => target.cache.open_read_only(folder)?,
             _ if files_alone => Database::in_memory(),
-            _ => Database::open_read_only(target.data_or_default()).context("name trace files, --data or --server")?,
+            _ => target
+                .cache
+                .open_read_only(&target.data_or_default())
+                .context("name trace files, --data or --server")?,
         };
         Ok(Self::Local(db.into()))
     }
@@ -56,7 +59,7 @@ impl Source {
     pub(crate) fn for_writing(target: &Target) -> Result<Self> {
         Ok(match target.client() {
             Some(client) => Self::Server(client),
-            None => Self::Local(Database::open(target.data_or_default())?.into()),
+            None => Self::Local(target.cache.open(&target.data_or_default())?.into()),
         })
     }
 

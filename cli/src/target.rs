@@ -7,13 +7,12 @@ use clap::{ArgMatches, Args};
 use ureq::tls::{PemItem, RootCerts, parse_pem};
 
 use crate::client::Client;
-
-pub(crate) const DEFAULT_DATA: &str = "planedb-data";
+use crate::place::{CacheArgs, DEFAULT_DATA};
 
 /// Once settled, at most one place is set.
 #[derive(Debug, Args)]
 pub(crate) struct Target {
-    /// The store's folder [default: planedb-data]
+    /// The store: a folder, or s3://BUCKET/PREFIX [default: planedb-data]
     #[arg(long, env = "PLANEDB_DATA", value_name = "DIR")]
     pub data: Option<PathBuf>,
     /// A running `planedb serve`, such as http://127.0.0.1:7460
@@ -25,6 +24,8 @@ pub(crate) struct Target {
     /// The PEM file of the authority to trust for an https:// server, in place of the public ones
     #[arg(long, env = "PLANEDB_CA_CERT", value_name = "FILE", value_parser = read_certificates)]
     ca_cert: Option<RootCerts>,
+    #[command(flatten)]
+    pub cache: CacheArgs,
 }
 
 fn read_certificates(path: &str) -> anyhow::Result<RootCerts> {

@@ -18,13 +18,14 @@ use planedb_storage::{EventParts, TextTier, TraceReader};
 
 use crate::arrays::{gather, integers, optional_integers, optional_texts, texts, timestamps};
 use crate::error::external;
-use crate::scan::{EventsTable, Filters, Source, Traces, is_about_traces};
+use crate::scan::{EventsTable, Filters, Origin, Piece, Placement, Source, Work, is_about_traces};
 
 /// Makes all the columns of a table for some traces. It may leave blank those not in the schema.
 type Build = fn(&[Arc<TraceReader>], &Schema) -> Result<Vec<ArrayRef>>;
 
 pub(crate) fn register(context: &SessionContext) -> Result<()> {
-    context.register_table(tables::EVENTS.name, Arc::new(EventsTable::events(None)))?;
+    context
+        .register_table(tables::EVENTS.name, Arc::new(EventsTable::events(Origin::table(tables::EVENTS.name), None)))?;
     context.register_table(tables::KERNELS.name, Arc::new(EventsTable::kernels()))?;
     let others: [(_, Build, _); 6] = [
         (&tables::RUNS, runs, usize::MAX),
@@ -72,19 +73,35 @@ impl TableProvider for BuiltTable {
         filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (chosen, all) = (Filters::new(filters, session)?, Traces::of(session));
-        let lists_damage =
+        let chosen = Filters::new(filters, session)?;
+        let all = chosen.candidates(session)?;
+        let reads_only_manifests =
             [&tables::RUNS, &tables::TRACES, &tables::WARNINGS].iter().any(|it| it.name == self.table.name);
-        let traces = if lists_damage { chosen.select_listed(&all) } else { chosen.select_traces(&all) }?;
+        let traces = if reads_only_manifests { chosen.select_listed(&all) } else { chosen.select_traces(&all) }?;
         let groups: Vec<_> = traces.chunks(self.traces_in_a_batch).map(<[_]>::to_vec).collect();
+        let work = Work::new(
+            &Origin::table(self.table.name),
+            projection,
+            filters,
+            traces.chunks(1).map(Piece::whole).collect(),
+        );
+        let (work, partitions) = if reads_only_manifests {
+            (Work { events: 0, ..work }, 1)
+        } else {
+            (work, Placement::partitions(session, 1))
+        };
         let (whole, wanted) = (self.schema(), project_schema(&self.schema, projection)?);
         let projection = projection.cloned().unwrap_or_else(|| (0..whole.fields().len()).collect());
         let (build, schema) = (self.build, Arc::clone(&wanted));
         let batch = move |group: Vec<_>| {
             Ok(RecordBatch::try_new(Arc::clone(&whole), build(&group, &wanted)?)?.project(&projection)?)
         };
-        let open = move |_, _: &_| futures::stream::iter(groups.clone()).map(batch.clone()).boxed();
-        Ok(Source::new(self.table, schema, filters, 1, open).into_plan())
+        let open = move |partition, _: &_| {
+            futures::stream::iter(groups.clone().into_iter().skip(partition).step_by(partitions))
+                .map(batch.clone())
+                .boxed()
+        };
+        Ok(Source::new(schema, work, partitions, open).into_plan())
     }
 }
 

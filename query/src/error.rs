@@ -22,6 +22,9 @@ pub enum Error {
     /// A trace could not be read.
     #[error("{0}")]
     Storage(String),
+    /// The bucket could not be reached, or a worker failed. The same query may succeed later.
+    #[error("{0}")]
+    Unavailable(String),
     /// The result could not be written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -35,11 +38,24 @@ pub(crate) fn external(error: planedb_storage::Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
 }
 
+/// An error keeps only its words on the way back from a worker.
+const TIMEOUT: &str = "the limit in seconds is ";
+
+/// Carries [`Error::Timeout`] through DataFusion.
+pub(crate) fn timeout(time: Duration) -> DataFusionError {
+    DataFusionError::Execution(format!("{TIMEOUT}{}", time.as_secs()))
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let message = match error.find_root() {
-            DataFusionError::External(cause) if cause.is::<planedb_storage::Error>() => {
-                return Self::Storage(cause.to_string());
+            DataFusionError::External(cause) if let Some(cause) = cause.downcast_ref::<planedb_storage::Error>() => {
+                return if cause.is_unavailable() { Self::Unavailable } else { Self::Storage }(cause.to_string());
+            }
+            DataFusionError::Execution(message)
+                if let Some(Ok(seconds)) = message.strip_prefix(TIMEOUT).map(str::parse) =>
+            {
+                return Self::Timeout(Duration::from_secs(seconds));
             }
             DataFusionError::ResourcesExhausted(detail) => return Self::OutOfMemory(detail.clone()),
             DataFusionError::IoError(cause) => return Self::Internal(cause.to_string()),

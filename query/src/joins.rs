@@ -9,29 +9,37 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::DataType;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SessionState;
+use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{
     ColumnarValue, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use crate::error::timeout;
 
 /// How often a thread that is in a join lets another take over its other tasks, and how long that takes.
 const HAND_OVER_INTERVAL: Duration = Duration::from_millis(100);
 const HAND_OVER_TIME: Duration = Duration::from_micros(500);
 
-/// Plans a query that must end by `deadline`, or once nothing holds `wanted`.
+/// Stops a join `time` after its query began, or once nothing holds `wanted`.
+pub(crate) fn checkpoint(wanted: Weak<()>, began: Instant, time: Duration) -> ScalarUDF {
+    Checkpoint { signature: Signature::any(1, Volatility::Stable), wanted, began, time }.into()
+}
+
+/// Plans a query whose joins pass a [`checkpoint`].
 pub(crate) async fn plan(
     plan: &LogicalPlan,
     state: &SessionState,
-    wanted: Weak<()>,
-    deadline: Instant,
+    checkpoint: &ScalarUDF,
 ) -> Result<Arc<dyn ExecutionPlan>> {
     // A join that finds no rows runs nothing of ours but its filter.
-    let signature = Signature::any(1, Volatility::Stable);
-    let checkpoint = ScalarUDF::from(Checkpoint { signature, wanted, deadline });
     let check_in_filter = |node| match node {
         LogicalPlan::Join(mut join) if join.filter.is_some() => {
             join.filter = join.filter.map(|filter| checkpoint.call(vec![filter]));
@@ -40,15 +48,29 @@ pub(crate) async fn plan(
         other => Ok(Transformed::no(other)),
     };
     let plan = state.optimize(plan)?.transform_up_with_subqueries(check_in_filter).data()?;
+    state.query_planner().create_physical_plan(&plan, state).await
+}
 
-    let yield_after_rows = |node: Arc<dyn ExecutionPlan>| {
-        Ok(if node.name().ends_with("JoinExec") || node.name() == "RecursiveQueryExec" {
-            Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
-        } else {
-            Transformed::no(node)
-        })
-    };
-    state.query_planner().create_physical_plan(&plan, state).await?.transform_up(yield_after_rows).data()
+/// Has joins yield after the rows that they give.
+#[derive(Debug)]
+pub(crate) struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let yield_after_rows = |node: Arc<dyn ExecutionPlan>| {
+            Ok(if node.name().ends_with("JoinExec") || node.name() == "RecursiveQueryExec" {
+                Transformed::yes(Arc::new(CooperativeExec::new(node)) as _)
+            } else {
+                Transformed::no(node)
+            })
+        };
+        DefaultPhysicalPlanner::default()
+            .create_physical_plan(plan, session)
+            .await?
+            .transform_up(yield_after_rows)
+            .data()
+    }
 }
 
 /// Gives its argument, unless the query is over.
@@ -56,7 +78,8 @@ pub(crate) async fn plan(
 struct Checkpoint {
     signature: Signature,
     wanted: Weak<()>,
-    deadline: Instant,
+    began: Instant,
+    time: Duration,
 }
 
 impl PartialEq for Checkpoint {
@@ -89,8 +112,11 @@ impl ScalarUDFImpl for Checkpoint {
     fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         thread_local!(static HANDED_OVER: Cell<Instant> = Cell::new(Instant::now()));
         let now = Instant::now();
-        if now >= self.deadline || self.wanted.strong_count() == 0 {
-            return exec_err!("the query was stopped");
+        if now - self.began >= self.time {
+            return Err(timeout(self.time));
+        }
+        if self.wanted.strong_count() == 0 {
+            return Err(DataFusionError::External("the query was stopped".into()));
         }
         if now - HANDED_OVER.get() > HAND_OVER_INTERVAL {
             HANDED_OVER.set(now);

@@ -6,9 +6,9 @@
 //! ```
 //! use planedb_query::{Engine, Format, Query};
 //!
-//! let engine = Engine::new(Default::default())?;
+//! let engine = Engine::new(Default::default(), None)?;
 //! let query = Query::new("SELECT count(*) + $1 AS n FROM events").bind(2);
-//! let rows = futures::executor::block_on(engine.query(query, [].into()))?;
+//! let rows = futures::executor::block_on(engine.query(query, planedb_storage::Snapshot::from([]).into()))?;
 //! assert_eq!(rows.into_text(Format::Json)?, "[{\"n\":2}]\n");
 //! # Ok::<(), planedb_query::Error>(())
 //! ```
@@ -16,8 +16,10 @@
 mod analysis;
 mod arrays;
 mod catalog;
+mod cluster;
 mod engine;
 mod error;
+mod execution;
 mod functions;
 mod joins;
 mod limits;
@@ -28,6 +30,7 @@ mod scan;
 mod statement;
 mod walk;
 
+pub use cluster::{Lease, QUERY_HEADER, Workers};
 pub use engine::Engine;
 pub use error::Error;
 pub use limits::Limits;

@@ -12,11 +12,12 @@ use planedb_schema::{Link, NO_EVENT, TraceId};
 use planedb_storage::{BlockInfo, EventParts, TraceReader};
 
 use crate::error::external;
-use crate::scan::{EventsTable, Selection, Traces};
+use crate::scan::{EventsTable, Origin, Selection, visible};
 
 pub(crate) fn register(context: &SessionContext) {
-    context.register_udtf("ancestors", Arc::new(Walk::Up));
-    context.register_udtf("descendants", Arc::new(Walk::Down));
+    for walk in [Walk::Up, Walk::Down] {
+        context.register_udtf(walk.name(), Arc::new(walk));
+    }
 }
 
 #[derive(Debug)]
@@ -25,13 +26,22 @@ enum Walk {
     Down,
 }
 
+impl Walk {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Up => "ancestors",
+            Self::Down => "descendants",
+        }
+    }
+}
+
 impl TableFunctionImpl for Walk {
     fn call_with_args(&self, args: TableFunctionArgs<'_, '_>) -> Result<Arc<dyn TableProvider>> {
         let Some((trace_id, id, crosses_links)) = arguments(args.exprs()) else {
             return plan_err!("expected the constants (trace_id, id) or (trace_id, id, true), or parameters for them");
         };
         let trace_id: TraceId = trace_id.parse().map_err(|error| plan_datafusion_err!("{error}"))?;
-        let traces = Traces::of(args.session());
+        let traces = visible(args.session()).of_runs(&[trace_id.into()].into()).map_err(external)?;
         let Ok(position) = traces.binary_search_by_key(&trace_id, |trace| trace.summary().trace_id) else {
             return plan_err!("there is no trace {trace_id}: the `traces` table lists them");
         };
@@ -47,7 +57,8 @@ impl TableFunctionImpl for Walk {
             Self::Up => ancestors(&mut tree, &links, id)?,
             Self::Down => descendants(&mut tree, &links, id)?,
         };
-        Ok(Arc::new(EventsTable::events(Some(Selection { ids: without(id, ids), trace }))))
+        let origin = Origin::call(self.name(), args.exprs());
+        Ok(Arc::new(EventsTable::events(origin, Some(Selection { ids: without(id, ids), trace }))))
     }
 }
 

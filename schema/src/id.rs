@@ -1,6 +1,7 @@
 //! The identity of a trace.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -24,12 +25,45 @@ impl TraceId {
 
     /// Whether the id begins as those of a run do. One other run in four billion shares that.
     pub fn fits_run(self, run: &str) -> bool {
-        self.0.to_be_bytes()[..4] == blake3::hash(run.as_bytes()).as_bytes()[..4]
+        RunHash::from(self) == RunHash::of(run)
     }
 
     /// The digits that all traces of one run share.
     pub fn run_prefix(self) -> String {
-        format!("{:08x}", self.0 >> 96)
+        RunHash::from(self).to_string()
+    }
+}
+
+/// What the ids of all traces of one run begin with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunHash(u32);
+
+impl RunHash {
+    /// The ids of all runs.
+    pub const ALL_IDS: RangeInclusive<TraceId> = TraceId(0)..=TraceId(u128::MAX);
+
+    /// That of the run with this name.
+    pub fn of(run: &str) -> Self {
+        let hash = blake3::hash(run.as_bytes());
+        Self(u32::from_be_bytes(std::array::from_fn(|i| hash.as_bytes()[i])))
+    }
+
+    /// The ids that begin with it.
+    pub fn ids(self) -> RangeInclusive<TraceId> {
+        let first = u128::from(self.0) << 96;
+        TraceId(first)..=TraceId(first | u128::MAX >> 32)
+    }
+}
+
+impl From<TraceId> for RunHash {
+    fn from(id: TraceId) -> Self {
+        Self((id.0 >> 96) as u32)
+    }
+}
+
+impl fmt::Display for RunHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:08x}", self.0)
     }
 }
 

@@ -24,7 +24,7 @@ mod trace;
 pub mod xplane;
 
 pub use events::{Events, Link, LinkKind, NO_EVENT, NO_STEP, UNTIMED, floor_ns};
-pub use id::{InvalidTraceId, TraceId};
+pub use id::{InvalidTraceId, RunHash, TraceId};
 pub use json::StatsTemplate;
 pub use kind::{Kind, KindSet, Phase};
 pub use planedb_records as records;

@@ -48,6 +48,8 @@ pub(crate) async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let (patience, room) = (settings.client_timeout, Arc::new(Semaphore::new(settings.connections)));
+    // A node sends every stage of all its queries over one connection, and cancels many at once.
+    let streams = if settings.is_worker { 1 << 16 } else { 200 };
     let stopping = watch::Sender::new(false);
     let accept_forever = async {
         while let Ok(place) = Arc::clone(&room).acquire_owned().await {
@@ -63,10 +65,10 @@ pub(crate) async fn serve(
             let (stream, tls, router, stopping) = (Box::pin(stream), tls.clone(), router.clone(), stopping.subscribe());
             tokio::spawn(async move {
                 match tls {
-                    None => converse(stream, router, patience, stopping).await,
+                    None => converse(stream, router, patience, streams, stopping).await,
                     Some(tls) => {
                         if let Ok(Ok(stream)) = timeout(patience, tls.accept(stream)).await {
-                            converse(stream, router, patience, stopping).await;
+                            converse(stream, router, patience, streams, stopping).await;
                         }
                     }
                 }
@@ -88,6 +90,7 @@ async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     router: Router,
     patience: Duration,
+    streams: u32,
     mut stopping: watch::Receiver<bool>,
 ) {
     let (requests, router) = (watch::Sender::new(0_u64), TowerToHyperService::new(router));
@@ -100,6 +103,7 @@ async fn converse(
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(patience);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(patience).keep_alive_timeout(patience);
+    builder.http2().max_concurrent_streams(streams).max_pending_accept_reset_streams(streams as usize / 10);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     // A broken connection is its client's affair.
     tokio::select! {

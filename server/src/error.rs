@@ -32,6 +32,7 @@ impl ApiError {
 }
 
 const INTERNAL: (StatusCode, &str) = (StatusCode::INTERNAL_SERVER_ERROR, "internal");
+const UNAVAILABLE: (StatusCode, &str) = (StatusCode::SERVICE_UNAVAILABLE, "unavailable");
 
 fn of_io(error: &io::Error) -> (StatusCode, &'static str) {
     match error.kind() {
@@ -52,6 +53,8 @@ impl From<Error> for ApiError {
                 IngestError::TooLarge { .. } => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
                 _ => (StatusCode::BAD_REQUEST, "damaged_trace"),
             },
+            Error::Storage(cause) if cause.is_unavailable() => UNAVAILABLE,
+            Error::Query(QueryError::Unavailable(_)) => UNAVAILABLE,
             Error::Storage(StorageError::Io { cause, .. }) | Error::Io(cause) => of_io(cause),
             Error::InvalidPart { .. } | Error::NeedsStore => (StatusCode::BAD_REQUEST, "bad_request"),
             Error::TooManyOpen(_) => (StatusCode::TOO_MANY_REQUESTS, "busy"),
@@ -88,7 +91,9 @@ impl IntoResponse for ApiError {
         let mut reply = (self.status, body).into_response();
         reply.headers_mut().extend(match self.status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"planedb\""))),
-            StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, HeaderValue::from_static("2"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((RETRY_AFTER, HeaderValue::from_static("2")))
+            }
             _ => None,
         });
         reply.extensions_mut().insert(self);
@@ -104,6 +109,7 @@ impl From<ApiError> for tonic::Status {
             StatusCode::FORBIDDEN => tonic::Code::PermissionDenied,
             StatusCode::UNPROCESSABLE_ENTITY | StatusCode::TOO_MANY_REQUESTS => tonic::Code::ResourceExhausted,
             StatusCode::GATEWAY_TIMEOUT => tonic::Code::DeadlineExceeded,
+            StatusCode::SERVICE_UNAVAILABLE => tonic::Code::Unavailable,
             _ => tonic::Code::Internal,
         };
         Self::new(code, error.message)

@@ -24,6 +24,7 @@ mod settings;
 mod streaming;
 mod upkeep;
 mod upload;
+mod worker;
 
 use std::sync::Arc;
 
@@ -81,9 +82,10 @@ impl Server {
             }
             tokio::time::sleep(app.settings.client_timeout).await;
         };
+        let router = if app.settings.is_worker { worker::router(&app) } else { routes::router(&app) };
         tokio::select! {
             () = only_stalled_clients_remain => {}
-            () = connections::serve(listener, tls, routes::router(&app), &app.settings, stop) => {}
+            () = connections::serve(listener, tls, router, &app.settings, stop) => {}
             () = upkeep::sweep_forever(&app) => {}
             () = upkeep::watch_memory(&app) => {}
         }

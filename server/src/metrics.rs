@@ -23,6 +23,7 @@ pub(crate) struct Metrics {
     seconds: Family<[(&'static str, String); 1], Histogram>,
     refusals: Family<[(&'static str, &'static str); 1], Counter>,
     pub memory: Gauge,
+    workers: Gauge,
     traces: Counter,
     events: Counter,
 }
@@ -32,7 +33,7 @@ impl Metrics {
         let (requests, traces, events) = (Family::default(), Counter::default(), Counter::default());
         let seconds: Family<_, _> =
             Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10)));
-        let (refusals, memory) = (Family::default(), Gauge::default());
+        let (refusals, memory, workers) = (Family::default(), Gauge::default(), Gauge::default());
         let mut registry = Registry::with_prefix("planedb");
         registry.register("requests", "Requests answered", Family::clone(&requests));
         registry.register("request_seconds", "Time until a reply begins", seconds.clone());
@@ -40,7 +41,8 @@ impl Metrics {
         registry.register("ingested_events", "Events stored", events.clone());
         registry.register("refusals", "Requests answered with an error, by its code", Family::clone(&refusals));
         registry.register("memory_bytes", "Memory that the process holds, apart from mapped files", memory.clone());
-        Self { registry, requests, seconds, refusals, memory, traces, events }
+        registry.register("workers", "Workers that answer", workers.clone());
+        Self { registry, requests, seconds, refusals, memory, workers, traces, events }
     }
 
     pub(crate) fn gauge(&mut self, work: &str, state: &str) -> Gauge {
@@ -79,6 +81,7 @@ pub(crate) async fn observe(State(app): State<Arc<App>>, request: Request, next:
 }
 
 pub(crate) async fn show(State(app): State<Arc<App>>) -> impl IntoResponse {
+    app.metrics.workers.set(app.db.workers() as i64);
     let mut text = String::new();
     // Writing to a string cannot fail.
     let _ = prometheus_client::encoding::text::encode(&mut text, &app.metrics.registry);

@@ -25,7 +25,7 @@ pub(crate) struct Answer {
 }
 
 /// Some of DataFusion's operators, such as windows, hold memory that its pool does not count.
-async fn unless_short_of_memory<T>(app: &App, work: impl Future<Output = T>) -> Result<T, QueryError> {
+pub(crate) async fn unless_short_of_memory<T>(app: &App, work: impl Future<Output = T>) -> Result<T, QueryError> {
     tokio::select! {
         outcome = work => Ok(outcome),
         () = sleep(SPARED).then(|()| app.short_of_memory.notified()) => Err(QueryError::OutOfMemory("the server reached its limit".to_owned())),

@@ -19,6 +19,7 @@ pub(crate) struct Queue {
 }
 
 /// A place in a queue, and later a turn. Dropping it gives them up.
+#[derive(Debug)]
 pub(crate) struct Ticket {
     permits: Vec<OwnedSemaphorePermit>,
     counted_in: Gauge,
@@ -44,6 +45,15 @@ impl Queue {
         std::mem::replace(&mut ticket.counted_in, self.running.clone()).dec();
         self.running.inc();
         ticket
+    }
+
+    /// A turn, if that takes no waiting.
+    pub(crate) fn turn_now(&self) -> Result<Ticket, ApiError> {
+        let busy =
+            |_| ApiError::new(StatusCode::TOO_MANY_REQUESTS, "busy", format!("too many {} run: try again", self.name));
+        let turn = Arc::clone(&self.turns).try_acquire_owned().map_err(busy)?;
+        self.running.inc();
+        Ok(Ticket { permits: vec![turn], counted_in: self.running.clone() })
     }
 
     pub(crate) fn is_idle(&self) -> bool {

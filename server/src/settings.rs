@@ -37,6 +37,8 @@ pub struct Settings {
     pub keep_for: Option<Duration>,
     /// The traces that were stored first are deleted, until the rest take no more than this.
     pub keep_bytes: Option<u64>,
+    /// Whether it only runs the parts of queries that other servers send.
+    pub is_worker: bool,
 }
 
 impl Settings {
@@ -58,6 +60,7 @@ impl Settings {
             part_timeout: Duration::from_secs(3600),
             keep_for: None,
             keep_bytes: None,
+            is_worker: false,
         }
     }
 

@@ -12,13 +12,16 @@ const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The latest trace is never too large, so that one which has just got its 201 is there to be read.
 const EXPIRED: &str = "
-    SELECT trace_id FROM (
+    SELECT trace_id, CAST(ingested_at AS BIGINT) FROM (
         SELECT trace_id, ingested_at, stored_bytes,
             sum(stored_bytes) OVER (ORDER BY ingested_at DESC, trace_id) AS bytes_since
         FROM traces WHERE stored_bytes > 0
     ) WHERE CAST(ingested_at AS BIGINT) < $before OR (bytes_since > $bytes AND bytes_since > stored_bytes)";
 
 pub(crate) async fn sweep_forever(app: &Arc<App>) {
+    if app.settings.is_worker {
+        return std::future::pending().await;
+    }
     let shortest = app.settings.part_timeout.min(app.settings.keep_for.unwrap_or(Duration::MAX));
     loop {
         let own = Arc::clone(app);
@@ -51,11 +54,12 @@ fn expire(app: &App) -> Result<(), Error> {
     let bound = |number: Option<u128>| number.and_then(|it| it.try_into().ok()).map_or(Param::Null, Param::Int);
     let query =
         Query::new(EXPIRED).bind_named("before", bound(before)).bind_named("bytes", bound(bytes.map(u128::from)));
-    for id in app.db.query(query)?.into_text(Format::RawCsv)?.lines().filter_map(|id| id.parse().ok()) {
-        match app.db.delete(id) {
-            Ok(()) => log::info!(trace_id:% = id; "deleted a trace that is past retention"),
-            Err(Error::UnknownTrace(_)) => {}
-            Err(other) => return Err(other),
+    let rows = app.db.query(query)?.into_text(Format::RawCsv)?;
+    let parse = |row: &str| row.split_once(',').and_then(|(id, time)| Some((id.parse().ok()?, time.parse().ok()?)));
+    // Another node may delete one of them first, and a client then send it again.
+    for (id, ingested_ns) in rows.lines().filter_map(parse) {
+        if app.db.expire(id, ingested_ns)? {
+            log::info!(trace_id:% = id; "deleted a trace that is past retention");
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::fs::{self, File};
+use std::hash::BuildHasher;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -46,10 +47,32 @@ pub trait Backend: Debug + Send + Sync {
 pub struct Entry {
     /// Where it is.
     pub path: String,
-    /// Its length.
-    pub size: u64,
     /// When it was written.
     pub modified: SystemTime,
+    /// Differs whenever its content does.
+    pub version: u64,
+}
+
+/// What segments are read through: a backend, or a cache before one.
+pub(crate) trait Segments: Debug + Send + Sync {
+    fn read(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>>;
+
+    /// Whether there is a cache, and so any use in the methods below.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Begins to fetch what will soon be read.
+    fn prefetch(&self, _path: &str, _range: &Range<u64>) {}
+
+    /// Drops the cached copy of what has turned out to be damaged.
+    fn forget(&self, _path: &str, _range: &Range<u64>) {}
+}
+
+impl Segments for Arc<dyn Backend> {
+    fn read(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        self.get_ranges(path, ranges)
+    }
 }
 
 /// Files in a folder of this machine.
@@ -77,7 +100,8 @@ impl LocalBackend {
 }
 
 fn entry(path: String, metadata: &fs::Metadata) -> io::Result<Entry> {
-    Ok(Entry { path, size: metadata.len(), modified: metadata.modified()? })
+    let modified = metadata.modified()?;
+    Ok(Entry { path, modified, version: foldhash::quality::FixedState::default().hash_one((metadata.len(), modified)) })
 }
 
 /// Another process may remove a file at any time.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The file system failed.
+    /// The file system or the bucket failed.
     #[error("cannot {action} {path}: {cause}")]
     Io {
         /// What was being done.
@@ -40,6 +40,14 @@ pub enum Error {
     /// There is nothing to open for reading.
     #[error("{} holds no planedb store: `planedb ingest --data` or `planedb serve --data` makes one", .0.display())]
     NoStore(PathBuf),
+    /// A bucket cannot be opened.
+    #[error("cannot use {url}: {problem}")]
+    Bucket {
+        /// Which.
+        url: String,
+        /// Why not.
+        problem: String,
+    },
     /// The store was opened for reading only.
     #[error("the store is open for reading only")]
     ReadOnly,
@@ -48,7 +56,23 @@ pub enum Error {
     Encode(String),
 }
 
+/// The cause of an I/O error that is the network's or the bucket's, and may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Unavailable(pub String);
+
+impl Unavailable {
+    pub(crate) fn causes(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+    }
+}
+
 impl Error {
+    /// Whether the bucket could not be reached, so that trying again later may succeed.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if Unavailable::causes(cause))
+    }
+
     pub(crate) fn io(action: &'static str, path: impl ToString) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { action, path: path.to_string(), cause }
     }

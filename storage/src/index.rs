@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::SystemTime;
 
 use planedb_schema::{Line, TraceId};
 use serde::Serialize;
@@ -16,7 +15,7 @@ use crate::Entry;
 use crate::manifest::Manifest;
 
 /// Begins every key, and changes whenever the encoding of values does.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct Index {
@@ -64,12 +63,12 @@ impl Index {
 
     /// The manifest, if it was indexed from this very file.
     pub(crate) fn manifest(&self, id: TraceId, file: &Entry) -> Option<Manifest> {
-        let (size, modified, manifest): (u64, SystemTime, _) = self.get(Record::Manifest, id)?;
-        ((size, modified) == (file.size, file.modified)).then_some(manifest)
+        let (version, manifest): (u64, _) = self.get(Record::Manifest, id)?;
+        (version == file.version).then_some(manifest)
     }
 
     pub(crate) fn put_manifest(&self, file: &Entry, manifest: &Manifest) {
-        self.put(Record::Manifest, manifest.summary.trace_id, &(file.size, file.modified, manifest));
+        self.put(Record::Manifest, manifest.summary.trace_id, &(file.version, manifest));
     }
 
     /// The lines, if they were indexed from the segment of this name.

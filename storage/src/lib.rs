@@ -7,11 +7,12 @@
 //!
 //! let folder = tempfile::tempdir()?;
 //! let store = Store::open(folder.path())?;
-//! assert!(store.snapshot().is_empty());
+//! assert!(store.visible().all()?.is_empty());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod backend;
+mod bucket;
 mod error;
 mod file_system;
 mod folder;
@@ -19,6 +20,7 @@ mod format;
 mod index;
 mod manifest;
 mod parts;
+mod peers;
 mod reader;
 mod recovery;
 mod segments;
@@ -26,8 +28,11 @@ mod store;
 mod stored;
 mod trash;
 mod upkeep;
+mod view;
+mod visible;
 
 pub use backend::{Backend, Entry, LocalBackend};
+pub use bucket::Bucket;
 pub use error::Error;
 pub use file_system::{Disk, FileSystem};
 pub use parts::Parts;
@@ -35,5 +40,6 @@ pub use reader::{Block, BlockInfo, EventParts, ShapeHead, TextTier, TraceReader}
 pub use store::{Put, Snapshot, Store};
 pub use trash::GRACE;
 pub use upkeep::Checked;
+pub use visible::Visible;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use planedb_schema::{Plane, Summary, TraceId, Warning};
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// The folder that holds all traces.
 pub(crate) const RUNS: &str = "runs";
+/// The run under which a trace with a damaged manifest shows.
+pub(crate) const DAMAGED_RUN: &str = "(damaged)";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -30,7 +33,7 @@ pub(crate) struct Manifest {
 }
 
 /// One immutable file of a trace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub(crate) struct Segment {
     /// Its name in the trace's folder, which no other version of the trace shares.
     pub file: String,
@@ -39,6 +42,12 @@ pub(crate) struct Segment {
     /// rest, or the whole of any other file.
     pub tail_bytes: u64,
     pub crc32: u32,
+}
+
+impl Segment {
+    pub(crate) fn tail(&self) -> Range<u64> {
+        self.bytes - self.tail_bytes..self.bytes
+    }
 }
 
 /// Bits that no other thread or process will draw.
@@ -65,7 +74,7 @@ impl Manifest {
 
     /// Stands for a trace of which only the id is known, so that a total cannot leave it out unseen.
     pub(crate) fn in_place_of_damaged(id: TraceId, error: &Error) -> Self {
-        let mut summary = Summary::new(id, "(damaged)".to_owned());
+        let mut summary = Summary::new(id, DAMAGED_RUN.to_owned());
         summary.warnings.push(Warning { code: "damaged".to_owned(), count: 1, message: error.to_string() });
         Self { summary, planes: Vec::new(), tick_ps: 1, segments: BTreeMap::new() }
     }
@@ -86,11 +95,16 @@ impl Manifest {
         Ok(format!("{MAGIC} {FORMAT_VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes())
     }
 
-    /// The inverse of [`Self::decode`], which counts the manifest's own bytes among those stored.
-    pub(crate) fn encode_as_read(&self) -> Result<Vec<u8>> {
-        let mut original = self.clone();
-        original.summary.stored_bytes = self.segments.values().map(|segment| segment.bytes).sum();
-        original.encode()
+    /// A compact form for another process of the same version.
+    pub(crate) fn to_ticket(&self) -> Result<Vec<u8>> {
+        postcard::to_stdvec(self).map_err(Error::encode)
+    }
+
+    /// A ticket comes over the network, and must name nothing outside its trace's folder.
+    pub(crate) fn from_ticket(ticket: &[u8]) -> Result<Self> {
+        let is_sound = |segment: &Segment| !segment.file.contains('/') && segment.tail_bytes <= segment.bytes;
+        let manifest = postcard::from_bytes::<Self>(ticket).ok().filter(|it| it.segments.values().all(is_sound));
+        manifest.ok_or_else(|| Error::encode("its ticket is not one that this planedb makes"))
     }
 
     pub(crate) fn decode(id: TraceId, content: &[u8]) -> Result<Self> {

@@ -94,7 +94,11 @@ impl Parts<'_> {
         };
         let path = format!("{PARTS}/{id}/{data}");
         let file = unless_missing(self.0.get(&path)).map_err(Error::io("read", &path))?;
-        let (_, content) = file.ok_or_else(|| Error::damaged(&path, "it is missing"))?;
+        let Some((_, content)) = file else {
+            // Another process may have linked the trace, and be removing its parts.
+            let is_gone = self.header::<serde::de::IgnoredAny>(id, number)?.is_none_or(|header| header.data != data);
+            return if is_gone { Ok(None) } else { Err(Error::damaged(&path, "it is missing")) };
+        };
         if crc32fast::hash(&content) != crc32 {
             return Err(Error::damaged(&path, "its checksum does not match"));
         }

@@ -9,9 +9,10 @@ use planedb_schema::{
 };
 use rayon::prelude::*;
 
-use crate::Result;
+use crate::manifest::Manifest;
 use crate::segments::plan_blocks;
 use crate::stored::StoredTrace;
+use crate::{Error, Result};
 
 /// How many of a trace's texts to load. Each tier includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -157,10 +158,22 @@ impl TraceReader {
         Self(Body::Stored(Box::new(trace)))
     }
 
-    pub(crate) fn segment_paths(&self) -> Vec<String> {
+    pub(crate) fn manifest(&self) -> Option<&Manifest> {
         match &self.0 {
-            Body::Memory(_) => Vec::new(),
-            Body::Stored(trace) => trace.manifest.segment_paths().collect(),
+            Body::Memory(_) => None,
+            Body::Stored(trace) => Some(&trace.manifest),
+        }
+    }
+
+    /// What another process needs to read this very version, with [`Store::redeem`](crate::Store::redeem).
+    pub fn ticket(&self) -> Result<Vec<u8>> {
+        self.manifest().ok_or_else(|| Error::encode("it is only in memory"))?.to_ticket()
+    }
+
+    /// Says that it will soon be read.
+    pub fn prefetch(&self) {
+        if let Body::Stored(trace) = &self.0 {
+            trace.prefetch();
         }
     }
 

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use crate::backend::unless_missing;
 use crate::index::Index;
-use crate::manifest::{self, Manifest, RUNS};
+use crate::manifest::{self, Manifest};
 use crate::{Backend, Entry, Error, Result};
 
 /// For each trace, the files that no manifest names.
-pub(crate) type Unused = Vec<(TraceId, Vec<String>)>;
+pub(crate) type Unused = Vec<(TraceId, Vec<Entry>)>;
 
 /// Reads a manifest from its file, and indexes it. A damaged one gives [`Manifest::in_place_of_damaged`].
 pub(crate) fn read_manifest(backend: &dyn Backend, index: Option<&Index>, id: TraceId) -> Result<Option<Manifest>> {
@@ -29,10 +29,10 @@ pub(crate) fn read_manifest(backend: &dyn Backend, index: Option<&Index>, id: Tr
     }
 }
 
-/// Lists the store. The index spares reading the manifests that it has seen.
-pub(crate) fn recover(backend: &dyn Backend, index: Option<&Index>) -> Result<(Vec<Manifest>, Unused)> {
+/// Lists the folder of all runs, or of one. The index spares reading the manifests that it has seen.
+pub(crate) fn recover(backend: &dyn Backend, index: Option<&Index>, folder: &str) -> Result<(Vec<Manifest>, Unused)> {
     let mut folders: BTreeMap<TraceId, Vec<Entry>> = BTreeMap::new();
-    for file in backend.list(RUNS).map_err(Error::io("list", RUNS))? {
+    for file in backend.list(folder).map_err(Error::io("list", folder))? {
         if let Some(id) = manifest::trace_of(&file.path) {
             folders.entry(id).or_default().push(file);
         }
@@ -40,14 +40,17 @@ pub(crate) fn recover(backend: &dyn Backend, index: Option<&Index>) -> Result<(V
     let traces = folders.into_par_iter().map(|(id, mut files)| {
         let manifest_path = Manifest::path(id);
         let Some(manifest_file) = files.extract_if(.., |file| file.path == manifest_path).next() else {
-            return Ok((None, (id, files.into_iter().map(|file| file.path).collect())));
+            return Ok((None, (id, files)));
         };
         let manifest = match index.and_then(|index| index.manifest(id, &manifest_file)) {
             None => read_manifest(backend, index, id)?,
             indexed => indexed,
         };
         let in_use: Vec<_> = manifest.iter().flat_map(Manifest::segment_paths).collect();
-        Ok((manifest, (id, files.into_iter().map(|file| file.path).filter(|path| !in_use.contains(path)).collect())))
+        // There is no telling which files a damaged manifest names.
+        let is_damaged = manifest.is_some() && in_use.is_empty();
+        files.retain(|file| !is_damaged && !in_use.contains(&file.path));
+        Ok((manifest, (id, files)))
     });
     let (manifests, mut unused): (Vec<_>, Unused) = traces.collect::<Result<_>>()?;
     unused.retain(|(_, paths)| !paths.is_empty());

@@ -1,23 +1,25 @@
-//! The set of stored traces: recovery at start, adding, listing and deletion.
+//! The set of stored traces: opening, adding, listing and deletion.
 
-use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::path::Path;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use planedb_schema::{LinkedTrace, TraceId};
 
-use crate::backend::unless_missing;
+use crate::bucket::{self, Bucket};
 use crate::folder::{Changes, Presence};
 use crate::index::Index;
-use crate::manifest::{self, Manifest};
+use crate::manifest::{self, Manifest, RUNS};
+use crate::peers::Peers;
 use crate::recovery::{read_manifest, recover};
-use crate::stored::{Shared, StoredTrace};
-use crate::trash::{self, GRACE, Trash};
-use crate::{Backend, Error, LocalBackend, Parts, Result, TraceReader, format, segments};
+use crate::stored::Shared;
+use crate::trash::{self, ABANDONED_AFTER, Trash};
+use crate::view::View;
+use crate::{Backend, Error, LocalBackend, Parts, Result, TraceReader, Visible, format, segments};
 
-/// The traces that were visible at one moment, sorted by id. They stay readable for [`GRACE`].
+/// The traces that were visible at one moment, sorted by id. They stay readable for [`GRACE`](crate::GRACE).
 pub type Snapshot = Arc<[Arc<TraceReader>]>;
 
 /// The outcome of [`Store::put`].
@@ -29,20 +31,12 @@ pub struct Put {
     pub written: bool,
 }
 
-/// A folder of traces, which several processes may write to and read at once.
-#[derive(Debug)]
+/// A folder or a bucket of traces, which several processes may write to and read at once.
+#[derive(Clone, Debug)]
 pub struct Store {
-    shared: Arc<Shared>,
+    pub(crate) view: Arc<View>,
     writable: bool,
-    state: Mutex<State>,
-}
-
-#[derive(Debug)]
-struct State {
-    traces: BTreeMap<TraceId, Arc<TraceReader>>,
-    /// Made on demand, and kept until `traces` changes.
-    snapshot: Option<Snapshot>,
-    changes: Changes,
+    local_folder: PathBuf,
 }
 
 impl Store {
@@ -57,10 +51,10 @@ impl Store {
         let is_marked = format::check(&*backend)?;
         let (presence, opened) = Presence::write(root, |alone| {
             let (changes, index) = (Changes::new(root), Index::open(root));
-            let (manifests, unused) = recover(&*backend, index.as_ref())?;
+            let (manifests, unused) = recover(&*backend, index.as_ref(), RUNS)?;
             // Beside another writer, a file with no manifest may be part of a trace on its way in.
-            for (id, paths) in unused.iter().filter(|_| alone) {
-                trash::remove_unused(&*backend, *id, paths);
+            for (id, files) in unused.into_iter().filter(|_| alone) {
+                trash::remove_unused(&*backend, id, &Vec::from_iter(files.into_iter().map(|file| file.path)));
             }
             Ok((changes, index, manifests))
         })
@@ -69,8 +63,11 @@ impl Store {
         if !is_marked {
             format::mark(&*backend)?;
         }
-        let shared = Shared::new(Arc::clone(&backend), index, Trash::new(backend, presence));
-        Ok(Self::new(shared, true, manifests, changes))
+        let trash = Trash::new(Arc::clone(&backend), presence);
+        let peers = Peers::Folder { changes: changes.into(), trash, writable: true };
+        let view = View::new(Shared::new(Arc::clone(&backend), Arc::new(backend), index, peers));
+        view.start_from(manifests);
+        Ok(Self { view, writable: true, local_folder: root.clone() })
     }
 
     /// Opens an existing store without writing to its folder.
@@ -81,36 +78,49 @@ impl Store {
         let backend: Arc<dyn Backend> = Arc::new(LocalBackend::new(root));
         format::check(&*backend)?;
         let presence = Presence::read(root).map_err(Error::io("open", root.display()))?;
-        let changes = Changes::new(root);
-        let (manifests, _) = recover(&*backend, None)?;
-        let shared = Shared::new(Arc::clone(&backend), None, Trash::new(backend, presence));
-        Ok(Self::new(shared, false, manifests, changes))
+        let (changes, trash) = (Changes::new(root).into(), Trash::new(Arc::clone(&backend), presence));
+        let (manifests, _) = recover(&*backend, None, RUNS)?;
+        let peers = Peers::Folder { changes, trash, writable: false };
+        let view = View::new(Shared::new(Arc::clone(&backend), Arc::new(backend), None, peers));
+        view.start_from(manifests);
+        Ok(Self { view, writable: false, local_folder: root.to_owned() })
     }
 
-    fn new(shared: Shared, writable: bool, manifests: Vec<Manifest>, changes: Changes) -> Self {
-        let shared = Arc::new(shared);
-        let traces = manifests.into_iter().map(|manifest| (manifest.summary.trace_id, reader(manifest, &shared)));
-        let state = Mutex::new(State { traces: traces.collect(), snapshot: None, changes });
-        Self { shared, writable, state }
+    /// Opens the store in a bucket. Unless that is for reading only, it creates the store if need be.
+    pub fn open_bucket(bucket: &Bucket) -> Result<Self> {
+        let (shared, local_folder) = bucket::open(bucket)?;
+        Ok(Self { view: View::new(shared), writable: !bucket.read_only, local_folder })
     }
 
-    /// Every visible trace, with those that other processes have added.
-    pub fn snapshot(&self) -> Snapshot {
-        let state = &mut *self.current();
-        Arc::clone(state.snapshot.get_or_insert_with(|| state.traces.values().cloned().collect()))
+    /// Its own folder, or that of a bucket's cache.
+    pub fn local_folder(&self) -> &Path {
+        &self.local_folder
+    }
+
+    /// The traces for one query, with those that other processes have added.
+    pub fn visible(&self) -> Visible {
+        Visible::new(Arc::clone(&self.view))
     }
 
     /// One trace.
-    pub fn get(&self, id: TraceId) -> Option<Arc<TraceReader>> {
-        self.current().traces.get(&id).cloned()
+    pub fn get(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
+        self.peers().follow(&self.view)?;
+        self.view.get(id)
     }
 
-    /// One trace, for a caller that will promise that it is stored.
+    /// One trace as its manifest is now, for a caller that will promise that it is stored.
     pub fn get_durable(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
-        let Some(trace) = self.get(id) else { return Ok(None) };
+        let Some(trace) = self.view.reload(id)? else { return Ok(None) };
         trace.check_intact()?;
+        // Its writer may have died before either of these.
         self.backend().confirm(&Manifest::path(id)).map_err(Error::io("sync", Manifest::path(id)))?;
+        self.peers().announce(id)?;
         Ok(Some(trace))
+    }
+
+    /// The trace of which another process has given [`TraceReader::ticket`].
+    pub fn redeem(&self, ticket: &[u8]) -> Result<Arc<TraceReader>> {
+        Manifest::from_ticket(ticket).map(|manifest| self.view.reader(manifest))
     }
 
     /// Stores a trace, unless one with its id is there and `replace` is not set.
@@ -122,60 +132,99 @@ impl Store {
         if !replace && let Some(trace) = self.get_durable(id)? {
             return Ok(Put { trace, written: false });
         }
-        let (lines, backend) = (trace.lines.clone(), &*self.shared.backend);
-        let begun = Mutex::new(Vec::new());
-        let committed = segments::encode(trace, |file, content| {
-            let path = manifest::path_in_trace(id, file);
-            begun.lock().push(path.clone());
-            backend.put(&path, content).map_err(Error::io("write", path))
-        })
-        .and_then(|manifest| match backend.commit(&Manifest::path(id), &manifest.encode()?, replace) {
-            Ok(()) => Ok(Some(manifest)),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
-            Err(error) => Err(Error::io("write", Manifest::path(id))(error)),
-        });
-        match (&committed, &self.shared.index) {
-            (Ok(Some(manifest)), Some(index)) => {
-                index.put_lines(id, &manifest.segments[&segments::Table::Lines].file, &lines)
+        let lines = trace.lines.clone();
+        let written = self.write(id, replace, |write| {
+            let manifest = segments::encode(trace, write)?;
+            if let Some(index) = &self.view.shared.index {
+                index.put_lines(id, &manifest.segments[&segments::Table::Lines].file, &lines);
             }
-            (Ok(Some(_)), None) => {}
-            _ => trash::remove_unused(backend, id, &begun.into_inner()),
-        }
-        // A commit that failed may still have taken effect.
-        let (published, written) = (self.publish(id), committed?.is_some());
-        let deleted = || Error::io("read", Manifest::path(id))(ErrorKind::NotFound.into());
-        Ok(Put { trace: published?.ok_or_else(deleted)?, written })
+            Ok(manifest)
+        })?;
+        written.ok_or_else(|| Error::io("read", Manifest::path(id))(ErrorKind::NotFound.into()))
     }
 
-    /// Hides a trace at once and durably, and tells whether it was there. Its files go after [`GRACE`].
+    /// Writes the segments that `make` gives, and then its manifest. There is no trace if it was deleted at once.
+    pub(crate) fn write(
+        &self,
+        id: TraceId,
+        replace: bool,
+        make: impl FnOnce(&(dyn Fn(&str, Vec<u8>) + Sync)) -> Result<Manifest>,
+    ) -> Result<Option<Put>> {
+        let (backend, path, began) = (self.backend(), Manifest::path(id), SystemTime::now());
+        let (begun, failure) = (Mutex::new(Vec::new()), Mutex::new(Ok(())));
+        // Each segment has a thread, so that waiting for the store holds up no encoding.
+        let manifest = std::thread::scope(|scope| {
+            make(&|file, content| {
+                let (path, failure) = (manifest::path_in_trace(id, file), &failure);
+                begun.lock().push(path.clone());
+                scope.spawn(move || backend.put(&path, &content).map_err(|it| *failure.lock() = Err((path, it))));
+            })
+        });
+        let prepared = failure.into_inner().map_err(|(path, cause)| Error::io("write", path)(cause)).and_then(|()| {
+            let old = if replace { read_manifest(backend, None, id)? } else { None };
+            if self.peers().writes_may_land_late() && began.elapsed().unwrap_or_default() > ABANDONED_AFTER / 2 {
+                let cause =
+                    io::Error::new(ErrorKind::TimedOut, "its segments took so long that they may be cleared away");
+                return Err(Error::io("write", &path)(cause));
+            }
+            Ok((manifest?.encode()?, old))
+        });
+        let clear_up = |may_yet_land: bool| {
+            if !may_yet_land {
+                trash::remove_unused(backend, id, &begun.lock());
+            }
+        };
+        let (content, old) = prepared.inspect_err(|error| clear_up(error.is_unavailable()))?;
+        let committed = match backend.commit(&path, &content, replace) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            other => other.map(|()| true).map_err(Error::io("write", path)),
+        };
+        if !matches!(committed, Ok(true)) {
+            clear_up(committed.is_err() && self.peers().writes_may_land_late());
+        }
+        // A commit that failed may still have taken effect.
+        let (published, written) = (self.publish(id, old), committed?);
+        Ok(published?.map(|trace| Put { trace, written }))
+    }
+
+    /// Hides a trace at once and durably, and tells whether it was there. Its files go after [`GRACE`](crate::GRACE).
     pub fn delete(&self, id: TraceId) -> Result<bool> {
+        self.delete_if(id, |_| true)
+    }
+
+    /// As [`Self::delete`], if the trace as it now stands meets a condition.
+    pub fn delete_if(&self, id: TraceId, condition: impl FnOnce(&TraceReader) -> bool) -> Result<bool> {
         self.check_writable()?;
-        let path = Manifest::path(id);
-        let was_there = unless_missing(self.backend().get(&path)).map_err(Error::io("read", &path))?.is_some();
-        let deleted = self.backend().delete(&path).map_err(Error::io("delete", path));
-        // A deletion that failed may still have taken effect.
-        let published = if was_there || self.get(id).is_some() { self.publish(id) } else { Ok(None) };
-        deleted.and(published).map(|_| was_there)
+        let (path, trace) = (Manifest::path(id), self.view.reload(id)?);
+        let deleted = match &trace {
+            Some(trace) if !condition(trace) => return Ok(false),
+            Some(_) => self.backend().delete(&path),
+            None => self.backend().confirm(&path),
+        };
+        // A deletion that failed may still have taken effect, now or when it was first tried.
+        let published = self.publish(id, trace.as_ref().and_then(|trace| trace.manifest()).cloned());
+        deleted.map_err(Error::io("delete", path)).and(published).map(|_| trace.is_some())
     }
 
     /// The parts of traces that are not yet whole.
     pub fn parts(&self) -> Result<Parts<'_>> {
-        self.check_writable().map(|()| Parts(&*self.shared.backend))
+        self.check_writable().map(|()| Parts(self.backend()))
     }
 
-    /// Removes the files of traces that were deleted or replaced over [`GRACE`] ago.
+    /// Removes the files of traces that were deleted or replaced over [`GRACE`](crate::GRACE) ago.
     ///
-    /// Every change does this too, and so does closing the store if no other process has it open.
-    pub fn sweep(&self) {
-        self.shared.trash.empty(GRACE);
-    }
-
-    pub(crate) fn shared_backend(&self) -> &Arc<dyn Backend> {
-        &self.shared.backend
+    /// In a folder every change does this too, and so does closing the store if no other process has it open. In a
+    /// bucket opening it does, and this also looks each hour for what a node that died has left.
+    pub fn sweep(&self) -> Result<()> {
+        if self.writable { self.peers().sweep(&self.view) } else { Ok(()) }
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
-        &*self.shared.backend
+        &*self.view.shared.backend
+    }
+
+    pub(crate) fn peers(&self) -> &Peers {
+        &self.view.shared.peers
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -183,49 +232,9 @@ impl Store {
     }
 
     /// Makes a change to a trace's manifest visible, here and to other processes.
-    pub(crate) fn publish(&self, id: TraceId) -> Result<Option<Arc<TraceReader>>> {
-        self.sweep();
-        let state = &mut *self.state.lock();
-        if let Err(error) = state.changes.announce(id) {
-            log::warn!("other processes will not see the change to trace {id} until they restart: {error}");
-        }
-        self.reload(state, id)?;
-        Ok(state.traces.get(&id).cloned())
+    fn publish(&self, id: TraceId, old: Option<Manifest>) -> Result<Option<Arc<TraceReader>>> {
+        self.peers().announce(id)?;
+        old.into_iter().for_each(|old| self.peers().superseded(id, &Vec::from_iter(old.segment_paths())));
+        self.view.reload(id)
     }
-
-    fn current(&self) -> parking_lot::MutexGuard<'_, State> {
-        let mut state = self.state.lock();
-        let changed = state.changes.take_new().inspect_err(|error| log::error!("cannot follow changes: {error}"));
-        for id in changed.unwrap_or_default() {
-            if let Err(error) = self.reload(&mut state, id) {
-                log::error!("{error}");
-            }
-        }
-        state
-    }
-
-    /// Brings one trace into line with its manifest. Doing so under the lock orders racing changes.
-    fn reload(&self, state: &mut State, id: TraceId) -> Result<()> {
-        let manifest = read_manifest(&*self.shared.backend, self.shared.index.as_ref(), id)?;
-        let old_paths = state.traces.get(&id).map(|trace| trace.segment_paths());
-        if old_paths == manifest.as_ref().map(|manifest| manifest.segment_paths().collect()) {
-            return Ok(());
-        }
-        state.snapshot = None;
-        match manifest {
-            Some(manifest) => drop(state.traces.insert(id, reader(manifest, &self.shared))),
-            None => {
-                state.traces.remove(&id);
-                self.shared.index.iter().for_each(|index| index.remove(id));
-            }
-        }
-        if let Some(paths) = old_paths.filter(|_| self.writable) {
-            self.shared.trash.add(id, paths);
-        }
-        Ok(())
-    }
-}
-
-fn reader(manifest: Manifest, shared: &Arc<Shared>) -> Arc<TraceReader> {
-    Arc::new(TraceReader::stored(StoredTrace::new(manifest, shared)))
 }

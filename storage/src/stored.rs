@@ -1,15 +1,17 @@
 //! Loads the parts of a stored trace through a cache of bounded size.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 
 use arrow_array::Array;
 use planedb_schema::{Context, Line, Link, Shape, Source, Texts};
 
+use crate::backend::Segments;
 use crate::index::Index;
-use crate::manifest::{Manifest, Segment, path_in_trace, random};
+use crate::manifest::{Manifest, Segment, path_in_trace};
+use crate::peers::Peers;
 use crate::segments::{self, Channels, EventsFile, ParquetFile, Table};
-use crate::trash::Trash;
 use crate::{Backend, Block, BlockInfo, Error, EventParts, Result, ShapeHead, TextTier};
 
 /// Footers and the tables that events point into are cached. Events themselves are not.
@@ -19,14 +21,21 @@ const CACHE_BYTES: u64 = 512 << 20;
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub backend: Arc<dyn Backend>,
+    segments: Arc<dyn Segments>,
     pub index: Option<Index>,
-    pub trash: Trash,
+    pub peers: Peers,
     cache: quick_cache::sync::Cache<(u64, Part), Cached, ByBytes>,
 }
 
 impl Shared {
-    pub(crate) fn new(backend: Arc<dyn Backend>, index: Option<Index>, trash: Trash) -> Self {
-        Self { backend, index, trash, cache: quick_cache::sync::Cache::with_weighter(1 << 14, CACHE_BYTES, ByBytes) }
+    pub(crate) fn new(
+        backend: Arc<dyn Backend>,
+        segments: Arc<dyn Segments>,
+        index: Option<Index>,
+        peers: Peers,
+    ) -> Self {
+        let cache = quick_cache::sync::Cache::with_weighter(1 << 14, CACHE_BYTES, ByBytes);
+        Self { backend, segments, index, peers, cache }
     }
 }
 
@@ -69,7 +78,20 @@ fn sized<T>(items: Vec<T>) -> (Arc<[T]>, usize) {
 
 impl StoredTrace {
     pub(crate) fn new(manifest: Manifest, shared: &Arc<Shared>) -> Self {
-        Self { manifest, cache_key: random(), shared: Arc::clone(shared) }
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        let cache_key = HASHER.hash_one((manifest.summary.trace_id, &manifest.segments));
+        Self { manifest, cache_key, shared: Arc::clone(shared) }
+    }
+
+    /// Begins to fetch what nearly every scan reads first, so that it does not wait for each in turn.
+    pub(crate) fn prefetch(&self) {
+        let Shared { segments, cache, .. } = &*self.shared;
+        if segments.is_remote() && !cache.contains_key(&(self.cache_key, Part::Whole(Table::Lines))) {
+            let tables = [Table::Lines, Table::Events, Table::Shapes, Table::Contexts, Table::Texts];
+            for (path, segment) in tables.into_iter().filter_map(|table| self.segment(table).ok()) {
+                segments.prefetch(&path, &segment.tail());
+            }
+        }
     }
 
     /// `load` gives the value and roughly how many bytes it takes. One part always has one type.
@@ -89,7 +111,7 @@ impl StoredTrace {
 
     fn open(&self, table: Table) -> Result<ParquetFile> {
         let (path, segment) = self.segment(table)?;
-        ParquetFile::open(&self.shared.backend, path, segment)
+        ParquetFile::open(&self.shared.segments, path, segment)
     }
 
     fn events(&self) -> Result<Arc<EventsFile>> {
@@ -164,7 +186,7 @@ impl StoredTrace {
     pub(crate) fn source(&self) -> Result<Arc<Source>> {
         self.cached(Part::Whole(Table::Source), || {
             let (path, segment) = self.segment(Table::Source)?;
-            let (source, bytes) = segments::read_source(&*self.shared.backend, &path, segment)?;
+            let (source, bytes) = segments::read_source(&*self.shared.segments, &path, segment)?;
             let bytes = bytes + size_of_val(&source.definitions[..]);
             Ok((Arc::new(source), bytes))
         })

@@ -14,6 +14,8 @@ use crate::manifest::Manifest;
 
 /// How long the files of a deleted trace stay. No query may run for longer.
 pub const GRACE: Duration = Duration::from_secs(600);
+/// In a bucket, a file with no manifest is taken to be on its way in for this long.
+pub(crate) const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Debug)]
 pub(crate) struct Trash {
@@ -49,7 +51,7 @@ impl Drop for Trash {
 }
 
 /// Removes those of a trace's files that its manifest does not name. If the manifest cannot be read,
-/// they all stay. What a failure leaves goes when the store is next opened.
+/// they all stay. What a failure leaves goes with the abandoned files.
 pub(crate) fn remove_unused(backend: &dyn Backend, id: TraceId, paths: &[String]) {
     // Otherwise a power cut could bring back a manifest that names them.
     let manifest = unless_missing(backend.get(&Manifest::path(id)));

@@ -1,10 +1,13 @@
 //! Checking, repairing and copying a store while it is in use.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use planedb_schema::TraceId;
 use rayon::prelude::*;
 
-use crate::backend::unless_missing;
-use crate::manifest::{Manifest, path_in_trace};
+use crate::backend::{Segments, unless_missing};
+use crate::manifest::{Manifest, path_in_trace, random};
 use crate::recovery::read_manifest;
 use crate::segments::{self, Table};
 use crate::{Error, Parts, Result, Store};
@@ -50,27 +53,34 @@ impl Store {
         other.check_writable()?;
         // Parts go first, so that a set which is completed meanwhile is among the traces.
         Parts(self.backend()).copy_to(&Parts(other.backend()))?;
+        let there = other.visible().all()?;
+        let there: HashMap<_, _> =
+            there.iter().filter_map(|it| Some((it.summary().trace_id, it.manifest()?))).collect();
+        let content_of = |it: &Manifest| {
+            (it.summary.ingested_ns, Vec::from_iter(it.segments.values().map(|segment| (segment.bytes, segment.crc32))))
+        };
         self.for_each_whole_trace(|manifest| {
-            let (id, target) = (manifest.summary.trace_id, other.backend());
-            if other.get(id).is_some_and(|trace| trace.segment_paths().into_iter().eq(manifest.segment_paths()))
-                && other.verify(manifest).is_ok()
-            {
+            let id = manifest.summary.trace_id;
+            if there.get(&id).is_some_and(|it| content_of(it) == content_of(manifest) && other.verify(it).is_ok()) {
                 return Ok(());
             }
-            for path in manifest.segment_paths() {
-                let (_, content) = self.backend().get(&path).map_err(Error::io("read", &path))?;
-                target.delete(&path).and_then(|()| target.put(&path, &content)).map_err(Error::io("write", path))?;
-            }
-            target
-                .commit(&Manifest::path(id), &manifest.encode_as_read()?, true)
-                .map_err(Error::io("write", Manifest::path(id)))?;
-            other.publish(id).map(drop)
+            // The copy has names of its own, since the other store may be about to remove files that have these.
+            let (mut copy, generation) = (manifest.clone(), random() as u32);
+            copy.summary.stored_bytes = copy.segments.values().map(|segment| segment.bytes).sum();
+            let written = other.write(id, true, |write| {
+                for (table, segment) in &mut copy.segments {
+                    let path = path_in_trace(id, &std::mem::replace(&mut segment.file, table.file(generation)));
+                    write(&segment.file, self.backend().get(&path).map_err(Error::io("read", &path))?.1.into());
+                }
+                Ok(copy)
+            });
+            written.map(drop)
         })
     }
 
     /// Each manifest is read afresh: the index may hide damage, and the files of an older version may have gone.
     fn for_each_whole_trace(&self, visit: impl Fn(&Manifest) -> Result<()> + Sync) -> Result<Checked> {
-        let traces = self.snapshot();
+        let traces = self.visible().all()?;
         let outcomes = traces.par_iter().map(|trace| {
             let id = trace.summary().trace_id;
             let Some(manifest) = read_manifest(self.backend(), None, id)? else { return Ok(None) };
@@ -80,7 +90,8 @@ impl Store {
                 Err(other) => Err(other),
             }
         });
-        let outcomes: Vec<_> = outcomes.filter_map(Result::transpose).collect::<Result<_>>()?;
+        let outcomes: Vec<_> =
+            self.peers().in_parallel(|| outcomes.filter_map(Result::transpose).collect::<Result<_>>())?;
         let count = outcomes.len();
         let damaged: Vec<_> = outcomes.into_iter().filter_map(|(id, error)| Some((id, error?))).collect();
         Ok(Checked { whole: count - damaged.len(), damaged })
@@ -88,11 +99,13 @@ impl Store {
 
     fn verify(&self, manifest: &Manifest) -> Result<()> {
         manifest.check_intact()?;
+        // A cache could hide damage.
+        let direct: Arc<dyn Segments> = Arc::new(Arc::clone(&self.view.shared.backend));
         manifest.segments.iter().try_for_each(|(&table, segment)| {
             let path = path_in_trace(manifest.summary.trace_id, &segment.file);
             match table {
-                Table::Source => segments::read_source(self.backend(), &path, segment).map(drop),
-                _ => segments::ParquetFile::open(self.shared_backend(), path, segment)?.verify(),
+                Table::Source => segments::read_source(&*direct, &path, segment).map(drop),
+                _ => segments::ParquetFile::open(&direct, path, segment)?.verify(),
             }
         })
     }

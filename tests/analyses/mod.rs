@@ -3,7 +3,7 @@
 mod attribution;
 mod commands;
 mod faults;
-mod job;
+pub(crate) mod job;
 mod ranks;
 mod reference;
 mod sweeps;
@@ -15,7 +15,7 @@ use self::job::{Fault, Job};
 use crate::support::*;
 
 /// Every analysis that takes no arguments.
-const VIEWS: [&str; 15] = [
+pub(crate) const VIEWS: [&str; 15] = [
     "collectives",
     "findings",
     "gpu_breakdown",
@@ -35,6 +35,13 @@ const VIEWS: [&str; 15] = [
 
 fn add(db: &Database, run: &str, content: impl AsRef<[u8]>) -> planedb::TraceId {
     db.ingest_reader(content.as_ref(), &IngestOptions::run(run)).unwrap().traces[0].trace_id
+}
+
+pub(crate) fn cookbook() -> Vec<String> {
+    let page = std::fs::read_to_string(project_file("docs/cookbook.md")).unwrap();
+    let queries: Vec<_> = page.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.into()).collect();
+    assert!(queries.len() >= 20);
+    queries
 }
 
 #[test]
@@ -67,10 +74,7 @@ fn every_query_of_the_cookbook_answers() {
         add(&db, "baseline", Job::new(None).rank(rank));
         add(&db, "candidate", Job::new(Some(Fault::SlowKernel)).rank(rank));
     }
-    let page = std::fs::read_to_string(project_file("docs/cookbook.md")).unwrap();
-    let queries: Vec<_> = page.split("```sql\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert!(queries.len() >= 20);
-    for sql in queries {
+    for sql in &cookbook() {
         assert!(!rows(&db, sql).is_empty(), "{sql}");
     }
 }

@@ -4,7 +4,6 @@ use std::fs;
 
 use tempfile::tempdir;
 
-use super::kernels;
 use crate::support::*;
 
 const TOKENS: [&str; 3] = ["for-ingest-0123456789", "for-reading-0123456789", "for-admins-0123456789"];

@@ -5,7 +5,6 @@ use std::net::TcpStream;
 
 use tempfile::tempdir;
 
-use super::kernels;
 use crate::support::*;
 
 const ENDLESS: &str =

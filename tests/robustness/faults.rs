@@ -11,7 +11,7 @@ use planedb_storage::{LocalBackend, Store};
 use tempfile::TempDir;
 
 use super::disk::{Fault, FaultyDisk, Omitted};
-use super::{kernels, length};
+use super::length;
 use crate::support::*;
 
 /// Trace N has N + 1 events. This one comes in two parts, and is never deleted.
@@ -124,7 +124,7 @@ impl World {
             if let Some((_, error)) = store.check(false).map_err(|error| error.to_string())?.damaged.first() {
                 return Err(format!("half visible: {error}"));
             }
-            for trace in store.snapshot().iter().map(|trace| trace.summary()) {
+            for trace in store.visible().all().unwrap().iter().map(|trace| trace.summary()) {
                 found[trace.events as usize - 1].clone_from(&trace.source);
             }
         }

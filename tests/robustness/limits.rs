@@ -4,7 +4,7 @@ use planedb::{Database, IngestOptions};
 use serde_json::json;
 use tempfile::tempdir;
 
-use super::{kernels, length};
+use super::length;
 use crate::support::*;
 
 fn check_still_serves(server: &Server) {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use tempfile::tempdir;
 
-use super::{kernels, length};
+use super::length;
 use crate::support::*;
 
 const TOTALS: &str = "SELECT trace_id, count(*) AS events, sum(dur_ns) AS ns FROM kernels GROUP BY 1";

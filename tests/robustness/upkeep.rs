@@ -7,7 +7,6 @@ use planedb::{Database, IngestOptions, TraceId};
 use serde_json::json;
 use tempfile::tempdir;
 
-use super::kernels;
 use crate::support::*;
 
 const BY_RUN: &str = "SELECT run, sum(dur_ns) FROM kernels GROUP BY 1 ORDER BY 1";

@@ -1,16 +1,19 @@
 //! What the tests share.
 
 mod files;
+mod place;
 mod process;
+mod proxy;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use files::*;
+pub(crate) use place::Place;
 use planedb::xplane::{EventBuilder, LineBuilder, SpaceBuilder};
 use planedb::{Database, Format, IngestOptions, Query, TraceId};
 pub(crate) use process::{PATIENCE, Reply, Server, planedb, run, wait_until};
-use serde_json::Value;
-use tempfile::TempDir;
+pub(crate) use proxy::{Fate, Proxy};
+use serde_json::{Value, json};
 
 /// Picoseconds in a nanosecond and in a microsecond.
 pub(crate) const NS: i64 = 1000;
@@ -83,6 +86,13 @@ impl Spans for LineBuilder<'_> {
     }
 }
 
+/// A trace of this many kernels, each of which lasts `dur_ns`.
+pub(crate) fn kernels(count: i64, dur_ns: i64) -> String {
+    let kernel =
+        |index| json!({"type": "kernel", "name": "k", "start_ns": EPOCH_NS + index * dur_ns, "dur_ns": dur_ns});
+    json_lines(&(0..count).map(kernel).collect::<Vec<_>>())
+}
+
 /// A result's rows, each as its values joined by `, ` with `-` for null.
 pub(crate) fn rows(db: &Database, query: impl Into<Query>) -> Vec<String> {
     let cell = |value: &Value| match value {
@@ -126,7 +136,7 @@ pub(crate) struct Fixture {
     pub stored: Database,
     pub in_memory: Database,
     pub id: TraceId,
-    _folder: TempDir,
+    _place: Place,
 }
 
 impl Fixture {
@@ -139,14 +149,16 @@ impl Fixture {
     }
 
     pub(crate) fn new(content: &(impl AsRef<[u8]> + ?Sized)) -> Self {
-        let content = content.as_ref();
-        let folder = TempDir::new().unwrap();
-        let (stored, in_memory) = (Database::open(folder.path()).unwrap(), Database::in_memory());
+        Self::at(Place::folder(), content.as_ref())
+    }
+
+    pub(crate) fn at(place: Place, content: &[u8]) -> Self {
+        let (stored, in_memory) = (place.open(), Database::in_memory());
         let mut options = IngestOptions::default();
         options.start_time_ns = Some(EPOCH_NS);
         let [id, _] = [&stored, &in_memory].map(|db| db.ingest_reader(content, &options).unwrap().traces[0].trace_id);
         keep_for_fuzzing(&in_memory, content);
-        Self { stored, in_memory, id, _folder: folder }
+        Self { stored, in_memory, id, _place: place }
     }
 
     /// `$trace` stands for the trace's id.

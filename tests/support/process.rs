@@ -108,8 +108,12 @@ impl Server {
     }
 
     pub(crate) fn metric(&self, name: &str) -> i64 {
+        self.find_metric(name).unwrap()
+    }
+
+    pub(crate) fn find_metric(&self, name: &str) -> Option<i64> {
         let value = |line: &str| line.strip_prefix(&format!("planedb_{name} "))?.parse().ok();
-        self.get("/metrics").text().lines().find_map(value).unwrap()
+        self.get("/metrics").text().lines().find_map(value)
     }
 
     pub(crate) fn peak_mebibytes(&self) -> u64 {

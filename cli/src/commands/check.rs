@@ -6,19 +6,21 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use planedb::{Checked, Database};
+use planedb::Checked;
 
+use crate::place::{CacheArgs, DEFAULT_DATA};
 use crate::progress::say;
-use crate::target::DEFAULT_DATA;
 
 #[derive(Debug, Args)]
 pub(crate) struct CheckArgs {
-    /// The store's folder. A server may be using it
+    /// The store: a folder, or s3://BUCKET/PREFIX. A server may be using it
     #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     /// Move damaged traces to the store's folder `damaged`, so that queries succeed without them
     #[arg(long, env = "PLANEDB_REPAIR", value_parser = BoolishValueParser::new())]
     repair: bool,
+    #[command(flatten)]
+    cache: CacheArgs,
 }
 
 #[derive(Debug, Args)]
@@ -29,6 +31,8 @@ pub(crate) struct BackupArgs {
     /// The store to copy. A server may be using either
     #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
+    #[command(flatten)]
+    cache: CacheArgs,
 }
 
 fn tell(checked: &Checked, of_the_whole: &str, of_the_damaged: &str) -> Result<()> {
@@ -39,10 +43,10 @@ fn tell(checked: &Checked, of_the_whole: &str, of_the_damaged: &str) -> Result<(
 
 pub(crate) fn check(args: &CheckArgs) -> Result<()> {
     // Opening for writing would make a store where there is none.
-    let mut db = Database::open_read_only(&args.data)?;
+    let mut db = args.cache.open_read_only(&args.data)?;
     if args.repair {
         drop(db);
-        db = Database::open(&args.data)?;
+        db = args.cache.open(&args.data)?;
     }
     let checked = db.check(args.repair)?;
     tell(&checked, "whole", if args.repair { "set aside" } else { "damaged" })?;
@@ -51,8 +55,8 @@ pub(crate) fn check(args: &CheckArgs) -> Result<()> {
 }
 
 pub(crate) fn backup(args: &BackupArgs) -> Result<()> {
-    let source = Database::open_read_only(&args.data)?;
-    let checked = source.copy_to(&Database::open(&args.to)?)?;
+    let source = args.cache.open_read_only(&args.data)?;
+    let checked = source.copy_to(&args.cache.open(&args.to)?)?;
     tell(&checked, "backed up", "damaged and left out")?;
     ensure!(checked.damaged.is_empty(), "the backup lacks the damaged traces");
     Ok(())

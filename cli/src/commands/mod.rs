@@ -48,6 +48,8 @@ pub(crate) enum Command {
     Export(export::ExportArgs),
     /// Serve a store: HTTP, Flight SQL and the web page
     Serve(Box<serve::ServeArgs>),
+    /// Run parts of large queries for `serve --workers`
+    Worker(Box<serve::WorkerArgs>),
     /// Verify a store's files
     Check(check::CheckArgs),
     /// Copy a store's traces to another, to back it up or restore it
@@ -85,7 +87,12 @@ impl Command {
             Self::Ingest(ingest::IngestArgs { target, .. }) | Self::Rm(remove::RemoveArgs { target, .. }) => {
                 Some((target, false))
             }
-            Self::Open(_) | Self::Serve(_) | Self::Check(_) | Self::Backup(_) | Self::Completions { .. } => None,
+            Self::Open(_)
+            | Self::Serve(_)
+            | Self::Worker(_)
+            | Self::Check(_)
+            | Self::Backup(_)
+            | Self::Completions { .. } => None,
         }
     }
 
@@ -107,6 +114,7 @@ impl Command {
             Self::Export(args) => export::run(&args)?,
             Self::Open(args) => serve::open(&args)?,
             Self::Serve(args) => serve::serve(&args)?,
+            Self::Worker(args) => serve::work(&args)?,
             Self::Check(args) => check::check(&args)?,
             Self::Backup(args) => check::backup(&args)?,
             Self::Completions { shell } => {

@@ -8,12 +8,14 @@ use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl, TableProvider};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::Expr;
-use planedb_storage::{Snapshot, TraceReader};
+use planedb_schema::{RunHash, TraceId};
+use planedb_storage::{TraceReader, Visible};
 
 use super::computed::{Computed, Unit};
 use super::model::{DEVICE_WORK, HOST_WORK};
 use super::tables::{critical_path, diff, flamegraph, utilization};
-use crate::scan::Traces;
+use crate::error::external;
+use crate::scan::{Origin, visible};
 
 const MAX_LISTED: usize = 20;
 const NANOSECONDS_IN_A_DAY: i64 = 86_400_000_000_000;
@@ -30,7 +32,7 @@ pub(super) fn listed(values: impl IntoIterator<Item = impl Display>) -> String {
 
 pub(super) struct Arguments<'a> {
     values: Vec<&'a ScalarValue>,
-    traces: Snapshot,
+    traces: Arc<Visible>,
     usage: &'static str,
 }
 
@@ -57,15 +59,18 @@ impl Arguments<'_> {
     /// The traces of the run that an argument names, or the one with that id, by rank and time.
     fn traces(&self, index: usize) -> Result<Vec<Arc<TraceReader>>> {
         let Some(name) = self.optional(index).and_then(ScalarValue::try_as_str).flatten() else { return self.wrong() };
-        let id = name.parse().ok();
-        let is_named = |trace: &&Arc<TraceReader>| trace.is_in_run(name) || Some(trace.summary().trace_id) == id;
-        let mut traces: Vec<_> = self.traces.iter().filter(is_named).cloned().collect();
+        let id: Option<TraceId> = name.parse().ok();
+        let runs = id.map(RunHash::from).into_iter().chain([RunHash::of(name)]).collect();
+        let mut traces = self.traces.of_runs(&runs).map_err(external)?.to_vec();
+        traces.retain(|trace| trace.is_in_run(name) || Some(trace.summary().trace_id) == id);
         traces.sort_by_key(|trace| (trace.summary().rank, trace.summary().start_ns));
-        let runs = || listed(self.traces.iter().map(|it| format!("'{}'", it.summary().run)).collect::<BTreeSet<_>>());
-        match traces[..] {
-            [] if self.traces.is_empty() => plan_err!("there is no run or trace '{name}': the store is empty"),
-            [] => plan_err!("there is no run or trace '{name}': the runs are {}", runs()),
-            _ => Ok(traces),
+        if !traces.is_empty() {
+            return Ok(traces);
+        }
+        let all = self.traces.all().map_err(external)?;
+        match BTreeSet::from_iter(all.iter().map(|trace| format!("'{}'", trace.summary().run))) {
+            runs if runs.is_empty() => plan_err!("there is no run or trace '{name}': the store is empty"),
+            runs => plan_err!("there is no run or trace '{name}': the runs are {}", listed(runs)),
         }
     }
 }
@@ -80,11 +85,11 @@ pub(super) struct Function {
 impl TableFunctionImpl for Function {
     fn call_with_args(&self, args: TableFunctionArgs<'_, '_>) -> Result<Arc<dyn TableProvider>> {
         let values = args.exprs().iter().filter_map(Expr::as_literal).collect();
-        let arguments = Arguments { values, traces: Traces::of(args.session()), usage: self.usage };
+        let arguments = Arguments { values, traces: visible(args.session()), usage: self.usage };
         if arguments.values.len() < args.exprs().len() || arguments.values.len() > self.usage.split(',').count() {
             return arguments.wrong();
         }
-        Ok(Arc::new((self.table)(&arguments)?))
+        Ok(Arc::new((self.table)(&arguments)?.named(Origin::call(self.name, args.exprs()))))
     }
 }
 

@@ -8,12 +8,10 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::stats::Precision;
 use datafusion::common::{Result, project_schema};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use planedb_schema::tables::{EventColumn, Table};
 use planedb_schema::{KindSet, TraceId};
@@ -21,7 +19,9 @@ use planedb_storage::TraceReader;
 
 use super::model::Trace;
 use super::row::Row;
-use crate::scan::{Filters, Metrics, Source, Traces, is_about_traces, repeated, yielding};
+use crate::scan::{
+    Filters, Origin, Piece, Placement, Source, Work, is_about_traces, repeated, with_prefetch, yielding,
+};
 
 const ROWS_IN_A_BATCH: usize = 8192;
 
@@ -40,6 +40,7 @@ type Compute = dyn Fn(&mut Job) -> Result<()> + Send + Sync;
 
 pub(super) struct Computed {
     pub table: &'static Table,
+    origin: Origin,
     schema: SchemaRef,
     unit: Unit,
     compute: Arc<Compute>,
@@ -86,7 +87,12 @@ impl Job {
 
 impl Computed {
     pub(super) fn new<R: Row>(unit: Unit, compute: impl Fn(&mut Job) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { table: R::TABLE, schema: R::TABLE.schema(), unit, compute: Arc::new(compute) }
+        let (table, compute) = (R::TABLE, Arc::new(compute));
+        Self { table, origin: Origin::table(table.name), schema: table.schema(), unit, compute }
+    }
+
+    pub(super) fn named(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     fn groups(&self, all: &[Arc<TraceReader>], shown: &[Arc<TraceReader>]) -> Vec<Vec<Arc<TraceReader>>> {
@@ -135,13 +141,13 @@ impl TableProvider for Computed {
         filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let all = if let Unit::Fixed(traces) = &self.unit { traces[..].into() } else { Traces::of(session) };
-        let shown = Filters::new(filters, session)?.select_traces(&all)?;
+        let chosen = Filters::new(filters, session)?;
+        let all = if let Unit::Fixed(traces) = &self.unit { traces[..].into() } else { chosen.candidates(session)? };
+        let shown = chosen.select_traces(&all)?;
         let groups = self.groups(&all, &shown);
-        let metrics = ExecutionPlanMetricsSet::new();
-        Metrics::count_traces(&metrics, all.len(), groups.iter().map(Vec::len).sum());
+        let work = Work::new(&self.origin, projection, filters, groups.iter().map(|it| Piece::whole(it)).collect());
 
-        let partitions = session.config().target_partitions().min(groups.len()).max(1);
+        let partitions = Placement::partitions(session, session.config().target_partitions().min(groups.len()).max(1));
         let (schema, compute) = (project_schema(&self.schema, projection)?, Arc::clone(&self.compute));
         let shown = Arc::new(shown.iter().map(|trace| trace.summary().trace_id).collect());
         let (pool, wanted) = (Arc::clone(&session.runtime_env().memory_pool), Arc::clone(&schema));
@@ -153,8 +159,12 @@ impl TableProvider for Computed {
         let open = move |partition, _: &_| {
             let own: Vec<_> = groups.iter().skip(partition).step_by(partitions).cloned().collect();
             let run = run.clone();
-            stream::iter(own).then(yielding).map(move |traces| run(traces?)).try_flatten().boxed()
+            stream::iter(with_prefetch(own, |traces| traces))
+                .then(yielding)
+                .map(move |traces| run(traces?))
+                .try_flatten()
+                .boxed()
         };
-        Ok(Source::new(self.table, schema, filters, partitions, open).with(Precision::Absent, metrics).into_plan())
+        Ok(Source::new(schema, work, partitions, open).with_pruning(session).into_plan())
     }
 }

@@ -15,7 +15,7 @@ fn view_section(engine: &Engine, name: &str, sql: &str) -> String {
     let (doc, columns) = comment.split_at(comment.iter().rposition(|line| line.is_empty()).unwrap());
     let columns: Vec<_> = columns[1..].iter().map(|line| line.split_once(": ").unwrap()).collect();
 
-    let rows = engine.query(Query::new(format!("SELECT * FROM {name}")), [].into());
+    let rows = engine.query(Query::new(format!("SELECT * FROM {name}")), planedb_storage::Snapshot::from([]).into());
     let schema = futures::executor::block_on(rows).unwrap().schema();
     let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
     let documented = ["run", "trace_id", "host", "rank"].into_iter().chain(columns.iter().map(|(name, _)| *name));
@@ -35,7 +35,7 @@ fn view_section(engine: &Engine, name: &str, sql: &str) -> String {
 
 #[test]
 fn the_reference_page_is_current() {
-    let engine = Engine::new(Default::default()).unwrap();
+    let engine = Engine::new(Default::default(), None).unwrap();
     let mut page = INTRODUCTION.to_owned();
     page.extend(VIEWS.map(|(name, sql)| view_section(&engine, name, sql)));
     let functions = [critical_path::Piece::TABLE, flamegraph::Frame::TABLE, diff::Change::TABLE];

@@ -1,5 +1,6 @@
 //! A query's filters, each applied at the coarsest level that its columns allow.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
@@ -13,10 +14,11 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::{Guarantee, LiteralGuarantee};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use planedb_schema::tables::{self, EventColumn};
-use planedb_schema::{Kind, KindSet, Line};
-use planedb_storage::TraceReader;
+use planedb_schema::{Kind, KindSet, Line, RunHash, TraceId};
+use planedb_storage::{Snapshot, TraceReader};
 
 use super::columns::{line_column, trace_column};
+use super::visible;
 use super::zones::{Zone, Zones};
 use crate::arrays;
 use crate::error::external;
@@ -146,16 +148,33 @@ impl Filters {
         self.select_listed(all)
     }
 
+    /// The columns that the filters hold to a list of texts, and those lists.
+    fn lists(&self) -> impl Iterator<Item = (String, Vec<String>)> {
+        let guarantees =
+            self.at(Level::Trace..=Level::Trace).flat_map(|filter| LiteralGuarantee::analyze(&filter.expr));
+        guarantees.filter(|it| it.guarantee == Guarantee::In).map(|LiteralGuarantee { column, literals, .. }| {
+            let texts = literals.iter().filter_map(|literal| literal.try_as_str().flatten());
+            (column.name().to_owned(), texts.map(str::to_owned).collect())
+        })
+    }
+
+    /// All the traces of at least the runs that may have matching ones. Other runs are not even looked up.
+    pub(crate) fn candidates(&self, session: &dyn Session) -> Result<Snapshot> {
+        let runs = self.lists().filter_map(|(column, texts)| match column.as_str() {
+            "run" => Some(BTreeSet::from_iter(texts.iter().map(|run| RunHash::of(run)))),
+            "trace_id" => Some(texts.iter().filter_map(|id| id.parse::<TraceId>().ok()).map(RunHash::from).collect()),
+            _ => None,
+        });
+        let visible = visible(session);
+        runs.min_by_key(BTreeSet::len).map_or_else(|| visible.all(), |runs| visible.of_runs(&runs)).map_err(external)
+    }
+
     /// Whether some filter names the runs or traces that it wants, and this is none of them.
     fn rules_out(&self, trace: &TraceReader) -> bool {
-        let guarantees = self.0.iter().flat_map(|filter| LiteralGuarantee::analyze(&filter.expr));
-        guarantees.filter(|it| it.guarantee == Guarantee::In).any(|LiteralGuarantee { column, literals, .. }| {
-            let mut wanted = literals.iter().filter_map(|literal| literal.try_as_str().flatten());
-            match column.name() {
-                "run" => !wanted.any(|run| trace.is_in_run(run)),
-                "trace_id" => !wanted.any(|id| id.parse().ok() == Some(trace.summary().trace_id)),
-                _ => false,
-            }
+        self.lists().any(|(column, texts)| match column.as_str() {
+            "run" => !texts.iter().any(|run| trace.is_in_run(run)),
+            "trace_id" => !texts.iter().any(|id| id.parse().ok() == Some(trace.summary().trace_id)),
+            _ => false,
         })
     }
 

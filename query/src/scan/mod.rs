@@ -7,6 +7,7 @@ mod columns;
 mod filters;
 mod source;
 mod trace;
+mod work;
 mod zones;
 
 use std::ops::RangeInclusive;
@@ -23,24 +24,33 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::{StreamExt, TryStreamExt, stream};
 use planedb_schema::tables::{self, EventColumn, Table};
 use planedb_schema::{Kind, KindSet};
-use planedb_storage::{Snapshot, TraceReader};
+use planedb_storage::{Snapshot, TraceReader, Visible};
 
 pub(crate) use self::columns::repeated;
 pub(crate) use self::filters::{Filters, is_about_traces};
 pub(crate) use self::source::Source;
-pub(crate) use self::trace::Metrics;
-use self::trace::{Share, TraceScan};
+use self::trace::{Metrics, Share, TraceScan};
+pub(crate) use self::work::{Origin, Piece, Placement, Slice, Work};
 
 /// A scan of fewer events than this is not worth a second thread.
 const EVENTS_FOR_A_PARTITION: u64 = 1 << 16;
 
-/// The traces that a query sees, as an extension of its session.
-pub(crate) struct Traces(pub Snapshot);
+/// How many traces ahead of the one that it reads a partition asks a bucket for.
+const TRACES_AHEAD: usize = 6;
 
-impl Traces {
-    pub(crate) fn of(session: &dyn Session) -> Snapshot {
-        session.config().get_extension::<Self>().map_or_else(|| [].into(), |traces| Arc::clone(&traces.0))
-    }
+/// The traces that a query sees, which are an extension of its session.
+pub(crate) fn visible(session: &dyn Session) -> Arc<Visible> {
+    session.config().get_extension().unwrap_or_else(|| Arc::new(Snapshot::from([]).into()))
+}
+
+/// Gives items in turn, with the traces of the next few on their way.
+pub(crate) fn with_prefetch<T: Clone>(items: Vec<T>, traces: fn(&T) -> &[Arc<TraceReader>]) -> impl Iterator<Item = T> {
+    (0..items.len()).map(move |index| {
+        let coming =
+            items.iter().take(index + TRACES_AHEAD + 1).skip(if index == 0 { 0 } else { index + TRACES_AHEAD });
+        coming.flat_map(traces).for_each(|trace| trace.prefetch());
+        items[index].clone()
+    })
 }
 
 /// Some events of one trace.
@@ -55,6 +65,7 @@ pub(crate) struct Selection {
 #[derive(Debug)]
 pub(crate) struct EventsTable {
     table: &'static Table,
+    origin: Origin,
     schema: SchemaRef,
     kinds: KindSet,
     selection: Option<Selection>,
@@ -72,9 +83,10 @@ struct Plan {
 }
 
 impl EventsTable {
-    pub(crate) fn events(selection: Option<Selection>) -> Self {
+    pub(crate) fn events(origin: Origin, selection: Option<Selection>) -> Self {
         Self {
             table: &tables::EVENTS,
+            origin,
             schema: tables::EVENTS.schema(),
             kinds: Kind::ALL.into_iter().collect(),
             selection,
@@ -83,7 +95,13 @@ impl EventsTable {
 
     pub(crate) fn kernels() -> Self {
         let kinds = KindSet::from_iter([Kind::Kernel]);
-        Self { table: &tables::KERNELS, schema: tables::KERNELS.schema(), kinds, selection: None }
+        Self {
+            table: &tables::KERNELS,
+            origin: Origin::table(tables::KERNELS.name),
+            schema: tables::KERNELS.schema(),
+            kinds,
+            selection: None,
+        }
     }
 }
 
@@ -114,11 +132,10 @@ impl TableProvider for EventsTable {
             None => EventColumn::ALL[..schema.fields().len()].to_vec(),
         };
         let filters = Filters::new(exprs, session)?;
-        let all_traces =
-            self.selection.as_ref().map_or_else(|| Traces::of(session), |it| [Arc::clone(&it.trace)].into());
-        let traces = filters.select_traces(&all_traces)?;
-        let metrics = ExecutionPlanMetricsSet::new();
-        Metrics::count_traces(&metrics, all_traces.len(), traces.len());
+        let traces = match &self.selection {
+            Some(selection) => filters.select_traces(&[Arc::clone(&selection.trace)])?,
+            None => filters.select_traces(&filters.candidates(session)?)?,
+        };
 
         let ids = self.selection.as_ref().map(|selection| Arc::clone(&selection.ids));
         let events: u64 = match &ids {
@@ -128,20 +145,25 @@ impl TableProvider for EventsTable {
         let is_whole = !filters.selects_within_traces() && limit.is_none() && self.table.name == tables::EVENTS.name;
         let rows = if is_whole { Precision::Exact(events as usize) } else { Precision::Inexact(events as usize) };
         let partitions = session.config().target_partitions().min((events / EVENTS_FOR_A_PARTITION) as usize + 1);
+        let partitions = Placement::partitions(session, partitions);
+        let events =
+            limit.filter(|_| !filters.selects_within_traces()).map_or(events, |limit| events.min(limit as u64));
+        let pieces = traces.chunks(1).map(Piece::whole).collect();
+        let work = Work { limit, slices: ids.is_none(), events, ..Work::new(&self.origin, projection, exprs, pieces) };
 
         // Stats can take kilobytes a row.
         let batch_rows = session.config().batch_size() / if columns.contains(&EventColumn::Stats) { 8 } else { 1 };
         let (kinds, limit) = (filters.select_kinds(self.kinds)?, limit.unwrap_or(usize::MAX));
         let plan = Arc::new(Plan { schema: Arc::clone(&schema), columns, filters, kinds, ids, limit, batch_rows });
-        let shares = Share::deal(traces, partitions);
+        let shares = Share::deal(traces, partitions, Placement::of(session).as_deref());
         let open = move |partition: usize, metrics: &ExecutionPlanMetricsSet| {
             let (plan, metrics) = (Arc::clone(&plan), Metrics::new(metrics, partition));
-            let scans =
-                stream::iter(shares[partition].clone()).map(move |share| TraceScan::blocks(share, &plan, &metrics));
+            let own = with_prefetch(shares[partition].clone(), |share| std::slice::from_ref(&share.trace));
+            let scans = stream::iter(own).map(move |share| TraceScan::blocks(share, &plan, &metrics));
             let blocks = scans.map_ok(|blocks| stream::iter(blocks).then(yielding)).try_flatten();
             blocks.and_then(|(scan, block)| async move { scan.read(block).map(stream::iter) }).try_flatten().boxed()
         };
-        Ok(Source::new(self.table, schema, exprs, partitions, open).with(rows, metrics).into_plan())
+        Ok(Source::new(schema, work, partitions, open).with_rows(rows).with_pruning(session).into_plan())
     }
 }
 

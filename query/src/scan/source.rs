@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Result, Statistics, internal_err};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::coop::cooperative;
@@ -18,17 +18,19 @@ use datafusion::physical_plan::execution_plan::SchedulingType;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use planedb_schema::tables::Table;
+
+use super::{Metrics, Placement, Work, visible};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 type Open = dyn Fn(usize, &ExecutionPlanMetricsSet) -> Batches + Send + Sync;
 
 /// Streams of batches, one for each partition, with what `EXPLAIN` says of them.
 pub(crate) struct Source {
-    description: String,
+    pub work: Work,
+    pub partitions: usize,
     schema: SchemaRef,
-    partitions: usize,
     open: Box<Open>,
     rows: Precision<usize>,
     metrics: ExecutionPlanMetricsSet,
@@ -36,23 +38,39 @@ pub(crate) struct Source {
 
 impl Source {
     pub(crate) fn new(
-        table: &Table,
         schema: SchemaRef,
-        filters: &[Expr],
+        work: Work,
         partitions: usize,
         open: impl Fn(usize, &ExecutionPlanMetricsSet) -> Batches + Send + Sync + 'static,
     ) -> Self {
-        let columns: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
-        let filters: Vec<_> = filters.iter().map(|filter| filter.human_display().to_string()).collect();
-        let description =
-            format!("table={}, columns=[{}], filters=[{}]", table.name, columns.join(", "), filters.join(", "));
         let (rows, metrics) = (Precision::Absent, ExecutionPlanMetricsSet::new());
-        Self { description, schema, partitions, open: Box::new(open), rows, metrics }
+        Self { work, partitions, schema, open: Box::new(open), rows, metrics }
     }
 
-    /// Adds how many rows to expect, and the metrics that planning has already counted.
-    pub(crate) fn with(self, rows: Precision<usize>, metrics: ExecutionPlanMetricsSet) -> Self {
-        Self { rows, metrics, ..self }
+    /// The source that a node of a plan is, if any.
+    pub(crate) fn of(node: &Arc<dyn ExecutionPlan>) -> Option<&Self> {
+        node.downcast_ref::<DataSourceExec>()?.data_source().downcast_ref()
+    }
+
+    /// Stands in a plan for the part that a worker will make from `work`.
+    pub(crate) fn part(&self, work: Work) -> Arc<dyn ExecutionPlan> {
+        let open =
+            |_, _: &_| futures::stream::iter([internal_err!("a worker's part of a scan is run elsewhere")]).boxed();
+        Self::new(Arc::clone(&self.schema), work, self.partitions, open).into_plan()
+    }
+
+    /// Adds how many rows to expect.
+    pub(crate) fn with_rows(self, rows: Precision<usize>) -> Self {
+        Self { rows, ..self }
+    }
+
+    /// Counts the traces that it reads and those that it does not, unless the node that sent it has.
+    pub(crate) fn with_pruning(self, session: &dyn Session) -> Self {
+        if Placement::of(session).is_none_or(|placement| placement.slices.is_none()) {
+            let kept = self.work.pieces.iter().map(|piece| piece.traces.len()).sum();
+            Metrics::count_traces(&self.metrics, visible(session).known().max(kept), kept);
+        }
+        self
     }
 
     pub(crate) fn into_plan(self) -> Arc<dyn ExecutionPlan> {
@@ -62,7 +80,9 @@ impl Source {
 
 impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
+        let columns: Vec<_> = self.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let filters: Vec<_> = self.work.filters.iter().map(|filter| filter.human_display().to_string()).collect();
+        write!(f, "table={}, columns=[{}], filters=[{}]", self.work.origin.name, columns.join(", "), filters.join(", "))
     }
 }
 
@@ -73,7 +93,7 @@ impl DataSource for Source {
     }
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.description)
+        fmt::Debug::fmt(self, f)
     }
 
     fn output_partitioning(&self) -> Partitioning {

@@ -9,14 +9,14 @@ use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricB
 use planedb_schema::Line;
 use planedb_storage::{Block, EventParts, TraceReader};
 
-use super::Plan;
 use super::columns::{Columns, parts_for};
 use super::zones::Zone;
+use super::{Placement, Plan, Slice};
 use crate::error::external;
 
 /// What `EXPLAIN ANALYZE` shows of a scan.
 #[derive(Clone)]
-pub(crate) struct Metrics {
+pub(super) struct Metrics {
     lines: PruningMetrics,
     blocks: PruningMetrics,
     bytes: Count,
@@ -29,7 +29,7 @@ fn record(metrics: &PruningMetrics, all: usize, kept: usize) {
 }
 
 impl Metrics {
-    pub(crate) fn count_traces(set: &ExecutionPlanMetricsSet, all: usize, kept: usize) {
+    pub(super) fn count_traces(set: &ExecutionPlanMetricsSet, all: usize, kept: usize) {
         record(&MetricBuilder::new(set).pruning_metrics("traces_pruned", 0), all, kept);
     }
 
@@ -43,28 +43,36 @@ impl Metrics {
     }
 }
 
-/// One partition's part of a trace: every `of`th block, from the `index`th.
+/// One partition's part of a trace: every `of`th block of a slice, from the `index`th.
 #[derive(Clone)]
 pub(super) struct Share {
-    trace: Arc<TraceReader>,
+    pub trace: Arc<TraceReader>,
+    slice: Slice,
     index: usize,
     of: usize,
 }
 
 impl Share {
     /// Deals out whole traces, and splits those that are too large for that to come out even.
-    pub(super) fn deal(traces: Vec<Arc<TraceReader>>, partitions: usize) -> Vec<Vec<Self>> {
+    pub(super) fn deal(
+        traces: Vec<Arc<TraceReader>>,
+        partitions: usize,
+        placement: Option<&Placement>,
+    ) -> Vec<Vec<Self>> {
         let total: u64 = traces.iter().map(|trace| trace.summary().events).sum();
         let mut hands = vec![(0, Vec::new()); partitions];
         for trace in traces {
             let events = trace.summary().events;
+            let slice = placement
+                .and_then(|it| it.slices.as_ref()?.get(&trace.summary().trace_id))
+                .map_or(Slice::WHOLE, |it| *it);
             if events * 4 * partitions as u64 > total {
                 for (index, (_, hand)) in hands.iter_mut().enumerate() {
-                    hand.push(Self { trace: Arc::clone(&trace), index, of: partitions });
+                    hand.push(Self { trace: Arc::clone(&trace), slice, index, of: partitions });
                 }
             } else if let Some((load, hand)) = hands.iter_mut().min_by_key(|(load, _)| *load) {
                 *load += events;
-                hand.push(Self { trace, index: 0, of: 1 });
+                hand.push(Self { trace, slice, index: 0, of: 1 });
             }
         }
         hands.into_iter().map(|(_, hand)| hand).collect()
@@ -91,12 +99,12 @@ fn overlaps(ranges: &[RangeInclusive<u32>], wanted: &RangeInclusive<u32>) -> boo
 impl TraceScan {
     /// The blocks of a share that may hold matching rows.
     pub(super) fn blocks(share: Share, plan: &Arc<Plan>, metrics: &Metrics) -> Result<Vec<(Arc<Self>, BlockRows)>> {
-        let trace = &share.trace;
+        let (trace, is_first) = (&share.trace, share.index == 0 && share.slice.index == 0);
         let all_lines = trace.lines().map_err(external)?;
         let has_kinds = |&id: &u32| all_lines[id as usize].kinds.intersects(plan.kinds);
         let mut lines: Vec<_> = (0..all_lines.len() as u32).filter(has_kinds).collect();
         plan.filters.select_lines(trace, &all_lines, &mut lines)?;
-        if share.index == 0 {
+        if is_first {
             record(&metrics.lines, all_lines.len(), lines.len());
         }
         if lines.is_empty() {
@@ -114,10 +122,11 @@ impl TraceScan {
             ids: block.ids.clone(),
             ..Zone::new(trace.summary(), block.extent)
         });
-        if share.index == 0 {
+        if is_first {
             record(&metrics.blocks, all_blocks.len(), blocks.len());
         }
-        let own = blocks.into_iter().skip(share.index).step_by(share.of);
+        let [start, end] = [0, 1].map(|next| blocks.len() * (share.slice.index + next) / share.slice.of);
+        let own = blocks.drain(start..end).skip(share.index).step_by(share.of);
         Ok(own.map(|(index, block)| (Arc::clone(&scan), (index, block.rows.clone()))).collect())
     }
 

@@ -42,7 +42,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .route(flight::ROUTE, flight.layer(middleware::map_response(error::in_grpc)))
         .route("/ingest", post(ingest::ingest).route_layer(needing(Right::Ingest)).layer(DefaultBodyLimit::disable()))
         .route("/traces/{id}", delete(traces::delete).route_layer(needing(Right::Admin)))
-        .route("/healthz", get(async || Json(json!({"status": "ok"}))))
+        .route("/healthz", get(health))
         .route("/openapi.json", get(async || ([(CONTENT_TYPE, JSON)], include_str!("../../openapi.json"))))
         .fallback(async |uri: Uri| ApiError::not_found(format_args!("there is no {}: see /openapi.json", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
@@ -52,6 +52,10 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         .layer(middleware::map_request_with_state(Arc::clone(app), bodies::pace))
         .layer(middleware::from_fn_with_state(Arc::clone(app), metrics::observe))
         .with_state(Arc::clone(app))
+}
+
+pub(crate) async fn health() -> Json<serde_json::Value> {
+    Json(json!({"status": "ok"}))
 }
 
 /// Runs work that waits for the disk off the threads that serve connections.

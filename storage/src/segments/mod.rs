@@ -32,6 +32,14 @@ pub(crate) enum Table {
     Source,
 }
 
+impl Table {
+    /// Each writing of a trace draws a generation, so that no name ever stands for two files.
+    pub(crate) fn file(self, generation: u32) -> String {
+        let extension = if self == Self::Source { "zst" } else { "parquet" };
+        format!("{self:?}.{generation:08x}.{extension}").to_lowercase()
+    }
+}
+
 /// A segment's bytes.
 pub(crate) struct Encoded {
     pub content: Vec<u8>,
@@ -40,7 +48,7 @@ pub(crate) struct Encoded {
 }
 
 /// Encodes a trace, and passes each segment to `write` as soon as it is ready.
-pub(crate) fn encode(mut trace: LinkedTrace, write: impl Fn(&str, &[u8]) -> Result<()> + Sync) -> Result<Manifest> {
+pub(crate) fn encode(mut trace: LinkedTrace, write: impl Fn(&str, Vec<u8>) + Sync) -> Result<Manifest> {
     let (slots, tick_ps) = rayon::join(|| numbers::VaryingSlots::find(&trace), || events::tick_ps(&trace.events));
     slots.fold_constants(&mut trace.shapes);
     let tiers = compact::order_texts(&mut trace);
@@ -59,11 +67,11 @@ pub(crate) fn encode(mut trace: LinkedTrace, write: impl Fn(&str, &[u8]) -> Resu
             Table::Source => tables::write_source(&trace.source),
         }
         .map_err(Error::encode)?;
-        let extension = if table == Table::Source { "zst" } else { "parquet" };
-        let file = format!("{table:?}.{generation:08x}.{extension}").to_lowercase();
-        write(&file, &content)?;
         let crc32 = crc32fast::hash(&content[content.len() - tail_bytes..]);
-        Ok((table, Segment { file, bytes: content.len() as u64, tail_bytes: tail_bytes as u64, crc32 }))
+        let segment =
+            Segment { file: table.file(generation), bytes: content.len() as u64, tail_bytes: tail_bytes as u64, crc32 };
+        write(&segment.file, content);
+        Ok((table, segment))
     });
     let segments = segments.collect::<Result<_>>()?;
     let mut manifest = Manifest { summary: trace.summary, planes: trace.planes, tick_ps, segments };

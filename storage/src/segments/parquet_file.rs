@@ -24,8 +24,9 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use rayon::prelude::*;
 
 use super::Encoded;
+use crate::backend::Segments;
 use crate::manifest::Segment;
-use crate::{Backend, Error, Result};
+use crate::{Error, Result};
 
 const CHECKSUMS_KEY: &str = "planedb.crc32";
 /// The footer's length and the magic number.
@@ -140,37 +141,40 @@ fn write_chunk<T: DataType>(
 /// A file whose footer has been read and checked.
 #[derive(Debug)]
 pub(crate) struct ParquetFile {
-    backend: Arc<dyn Backend>,
+    segments: Arc<dyn Segments>,
     path: String,
     metadata: ParquetMetaData,
     checksums: Vec<u32>,
 }
 
 /// Reads the end of a segment, and checks it against the manifest.
-pub(super) fn read_tail(backend: &dyn Backend, path: &str, segment: &Segment) -> Result<Bytes> {
-    let tail = segment.bytes - segment.tail_bytes..segment.bytes;
-    Ok(read_checked(backend, path, &[(tail, segment.crc32)])?.remove(0))
+pub(super) fn read_tail(segments: &dyn Segments, path: &str, segment: &Segment) -> Result<Bytes> {
+    Ok(read_checked(segments, path, &[(segment.tail(), segment.crc32)])?.remove(0))
 }
 
-fn read_checked(backend: &dyn Backend, path: &str, parts: &[(Range<u64>, u32)]) -> Result<Vec<Bytes>> {
+fn read_checked(segments: &dyn Segments, path: &str, parts: &[(Range<u64>, u32)]) -> Result<Vec<Bytes>> {
     if parts.is_empty() {
         return Ok(Vec::new());
     }
     let ranges: Vec<_> = parts.iter().map(|(range, _)| range.clone()).collect();
-    let contents = backend.get_ranges(path, &ranges).map_err(|error| match error.kind() {
-        std::io::ErrorKind::NotFound => Error::damaged(path, "it is missing"),
-        std::io::ErrorKind::UnexpectedEof => Error::damaged(path, "it is cut short"),
-        _ => Error::io("read", path)(error),
-    })?;
-    if contents.iter().zip(parts).any(|(content, (_, crc32))| crc32fast::hash(content) != *crc32) {
-        return Err(Error::damaged(path, "a checksum does not match"));
+    // If it is only the cached copy that is damaged, the second reading mends it.
+    for _ in 0..=usize::from(segments.is_remote()) {
+        let contents = segments.read(path, &ranges).map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::damaged(path, "it is missing"),
+            std::io::ErrorKind::UnexpectedEof => Error::damaged(path, "it is cut short"),
+            _ => Error::io("read", path)(error),
+        })?;
+        if contents.iter().zip(parts).all(|(content, (_, crc32))| crc32fast::hash(content) == *crc32) {
+            return Ok(contents);
+        }
+        ranges.iter().for_each(|range| segments.forget(path, range));
     }
-    Ok(contents)
+    Err(Error::damaged(path, "a checksum does not match"))
 }
 
 impl ParquetFile {
-    pub(crate) fn open(backend: &Arc<dyn Backend>, path: String, segment: &Segment) -> Result<Self> {
-        let tail = read_tail(&**backend, &path, segment)?;
+    pub(crate) fn open(segments: &Arc<dyn Segments>, path: String, segment: &Segment) -> Result<Self> {
+        let tail = read_tail(&**segments, &path, segment)?;
         let footer = &tail[..tail.len().saturating_sub(TRAILER_BYTES)];
         let metadata = ParquetMetaDataReader::decode_metadata(footer).map_err(|error| Error::damaged(&path, error))?;
         let entries = metadata.file_metadata().key_value_metadata().into_iter().flatten();
@@ -181,7 +185,7 @@ impl ParquetFile {
         if checksums.len() != metadata.num_row_groups() * metadata.file_metadata().schema_descr().num_columns() {
             return Err(Error::damaged(&path, "its footer lacks checksums"));
         }
-        Ok(Self { backend: Arc::clone(backend), path, metadata, checksums })
+        Ok(Self { segments: Arc::clone(segments), path, metadata, checksums })
     }
 
     pub(crate) fn memory_size(&self) -> usize {
@@ -223,7 +227,7 @@ impl ParquetFile {
             let (start, length) = metadata.column(column).byte_range();
             (start..start + length, self.checksums[group * metadata.num_columns() + column])
         };
-        let contents = read_checked(&*self.backend, &self.path, &columns.iter().map(part).collect::<Vec<_>>())?;
+        let contents = read_checked(&*self.segments, &self.path, &columns.iter().map(part).collect::<Vec<_>>())?;
         Ok(Chunks { file: self, group, contents: columns.into_iter().zip(contents).collect() })
     }
 }

@@ -8,8 +8,9 @@ use planedb_schema::{Context, Extent, Kind, KindSet, Line, Link, LinkKind, Phase
 
 use super::parquet_file::{self, AnyColumn, Column, ColumnSpec, ParquetFile, external};
 use super::{Encoded, zstd_level};
+use crate::backend::Segments;
 use crate::manifest::Segment;
-use crate::{Backend, Error, Result, ShapeHead, TextTier};
+use crate::{Error, Result, ShapeHead, TextTier};
 
 fn int32(values: impl IntoIterator<Item = u32>) -> AnyColumn {
     AnyColumn::Int32(Column::required(values.into_iter().map(u32::cast_signed)))
@@ -205,8 +206,8 @@ pub(super) fn write_source(source: &Source) -> ParquetResult<Encoded> {
 }
 
 /// Also gives the decompressed size.
-pub(crate) fn read_source(backend: &dyn Backend, path: &str, segment: &Segment) -> Result<(Source, usize)> {
-    let content = parquet_file::read_tail(backend, path, segment)?;
+pub(crate) fn read_source(segments: &dyn Segments, path: &str, segment: &Segment) -> Result<(Source, usize)> {
+    let content = parquet_file::read_tail(segments, path, segment)?;
     let plain = zstd::decode_all(&content[..]).map_err(|error| Error::damaged(path, error))?;
     Ok((postcard::from_bytes(&plain).map_err(|error| Error::damaged(path, error))?, plain.len()))
 }

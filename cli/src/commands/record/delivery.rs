@@ -33,7 +33,8 @@ pub(super) struct Delivery {
 
 impl Delivery {
     pub(super) fn new(args: &RecordArgs, spools: &Path) -> Result<Self> {
-        let data = std::path::absolute(args.target.data_or_default())?;
+        let data = args.target.data_or_default();
+        let data = if planedb::Bucket::named(&data).is_some() { data } else { std::path::absolute(data)? };
         let place = args.target.server.clone().unwrap_or_else(|| data.display().to_string());
         let parent = spools.join(&blake3::hash(place.as_bytes()).to_hex()[..16]);
         Ok(Self {

@@ -1,10 +1,11 @@
-//! `planedb serve` and `planedb open`.
+//! `planedb serve`, `planedb worker` and `planedb open`.
 
+mod limits;
 mod options;
 
 use std::io::IsTerminal;
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -14,17 +15,18 @@ use planedb_server::{Server, Settings};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::options::{AccessArgs, LimitArgs, RetentionArgs};
+use self::limits::{LimitArgs, QueryLimitArgs};
+use self::options::{AccessArgs, ClusterArgs, ListeningArgs, RetentionArgs};
+use crate::place::{CacheArgs, DEFAULT_DATA};
 use crate::progress::say;
 use crate::source::{Source, mention_warnings};
-use crate::target::DEFAULT_DATA;
 
 /// Hundreds of ranks connect at the same moment.
 const BACKLOG: u32 = 4096;
 
 #[derive(Debug, Args)]
 pub(crate) struct ServeArgs {
-    /// The store's folder
+    /// The store: a folder, or s3://BUCKET/PREFIX
     #[arg(long, env = "PLANEDB_DATA", value_name = "DIR", default_value = DEFAULT_DATA)]
     data: PathBuf,
     /// The address to listen on. Beyond loopback it takes a token, or --no-auth
@@ -34,11 +36,48 @@ pub(crate) struct ServeArgs {
     #[arg(long, env = "PLANEDB_LOG_JSON", value_parser = clap::builder::BoolishValueParser::new())]
     pub log_json: bool,
     #[command(flatten)]
+    cache: CacheArgs,
+    /// Where large queries run, with commas between. Each HOST:PORT stands for every address of its host
+    #[arg(long, env = "PLANEDB_WORKERS", value_name = "NAMES", value_delimiter = ',', help_heading = "Workers")]
+    workers: Vec<String>,
+    /// A query over fewer events than this stays on this server
+    #[arg(
+        long,
+        env = "PLANEDB_LOCAL_EVENTS",
+        value_name = "N",
+        default_value_t = 20_000_000,
+        help_heading = "Workers"
+    )]
+    local_events: u64,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     access: AccessArgs,
     #[command(flatten)]
     retention: RetentionArgs,
     #[command(flatten)]
     limits: LimitArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WorkerArgs {
+    /// The servers' store: s3://BUCKET/PREFIX, or a folder on their machine
+    #[arg(long, env = "PLANEDB_DATA", value_name = "DIR")]
+    data: PathBuf,
+    /// The address to listen on. Beyond loopback it takes --worker-token, or --no-auth
+    #[arg(long, env = "PLANEDB_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:7461")]
+    listen: String,
+    /// Log each line as a JSON object
+    #[arg(long, env = "PLANEDB_LOG_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    pub log_json: bool,
+    #[command(flatten)]
+    cache: CacheArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    listening: ListeningArgs,
+    #[command(flatten)]
+    limits: QueryLimitArgs,
 }
 
 #[derive(Debug, Args)]
@@ -57,18 +96,54 @@ pub(crate) fn serve(args: &ServeArgs) -> Result<()> {
     args.limits.apply(&mut settings);
     args.retention.apply(&mut settings);
     args.access.apply(&mut settings)?;
-    let listener = TcpListener::bind(&args.listen).with_context(|| format!("cannot listen on {}", args.listen))?;
+    let listener = bind(
+        &args.listen,
+        &settings,
+        &args.access.listening,
+        "read and delete traces: set PLANEDB_ADMIN_TOKEN or another token",
+    )?;
+    let mut db = args.cache.open(&args.data)?.with_limits(limits);
+    if !args.workers.is_empty() {
+        db = db.with_workers(&args.cluster.workers(&args.workers, args.local_events)?)?;
+    }
+    let announce = announcement("serving", &args.data, &settings, args.log_json);
+    run(db, settings, listener, announce)
+}
+
+pub(crate) fn work(args: &WorkerArgs) -> Result<()> {
+    let mut limits = args.limits.of_database();
+    limits.ingest_memory = 0;
+    let mut settings = Settings::for_limits(&limits);
+    settings.is_worker = true;
+    args.limits.apply(&mut settings);
+    args.listening.apply(&mut settings);
+    args.cluster.apply(&mut settings)?;
+    let listener = bind(&args.listen, &settings, &args.listening, "read traces: set PLANEDB_WORKER_TOKEN")?;
+    let db = args.cache.open_read_only(&args.data)?.with_limits(limits).with_workers(&args.cluster.workers(&[], 0)?)?;
+    let announce = announcement("working on", &args.data, &settings, args.log_json);
+    run(db, settings, listener, announce)
+}
+
+fn bind(address: &str, settings: &Settings, args: &ListeningArgs, danger: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
     ensure!(
-        listener.local_addr()?.ip().to_canonical().is_loopback() || !settings.tokens.is_empty() || args.access.no_auth,
-        "on {} anyone could read and delete traces: set PLANEDB_ADMIN_TOKEN or another token, or pass --no-auth",
-        args.listen
+        listener.local_addr()?.ip().to_canonical().is_loopback() || !settings.tokens.is_empty() || args.no_auth,
+        "on {address} anyone could {danger}, or pass --no-auth"
     );
+    Ok(listener)
+}
+
+fn announcement<'a>(
+    doing: &'a str,
+    data: &'a Path,
+    settings: &Settings,
+    as_json: bool,
+) -> impl FnOnce(SocketAddr) + use<'a> {
     let scheme = if settings.tls.is_some() { "https" } else { "http" };
-    let announce = |address| match args.log_json {
+    move |address| match as_json {
         true => log::info!(url = format!("{scheme}://{address}").as_str(); "serving"),
-        false => say(format_args!("serving {} at {scheme}://{address}", args.data.display())),
-    };
-    run(Database::open(&args.data)?.with_limits(limits), settings, listener, announce)
+        false => say(format_args!("{doing} {} at {scheme}://{address}", data.display())),
+    }
 }
 
 pub(crate) fn open(args: &OpenArgs) -> Result<()> {

@@ -1,0 +1,18 @@
+//! Spreads large queries over workers, with datafusion-distributed.
+//!
+//! The node that takes a query plans it, and sends each worker its stages with the manifests of its traces. A worker
+//! therefore needs no list of the store, and reads exactly the versions that the query sees.
+
+mod channels;
+mod codec;
+mod coordinator;
+mod deal;
+mod guard;
+mod members;
+mod worker;
+
+pub(crate) use self::coordinator::{Attempt, Failure};
+pub(crate) use self::members::Members;
+pub use self::members::Workers;
+pub(crate) use self::worker::Worker;
+pub use self::worker::{Lease, QUERY_HEADER};

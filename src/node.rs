@@ -1,0 +1,33 @@
+//! What only planedb's own server asks of a database. None of it is a stable interface.
+
+use planedb_query::Engine;
+use tonic::body::Body;
+use tonic::codegen::http::{Request, Response};
+
+use crate::{Database, Error, Lease, TraceId, Workers};
+
+#[doc(hidden)]
+impl Database {
+    /// Has large queries run on workers, and lets it be one. It comes after [`Self::with_limits`].
+    pub fn with_workers(mut self, workers: &Workers) -> Result<Self, Error> {
+        self.engine = Engine::new(self.limits().of_queries(), Some(workers))?.into();
+        Ok(self)
+    }
+
+    /// How many workers answer.
+    pub fn workers(&self) -> usize {
+        self.engine.get().map_or(0, Engine::workers)
+    }
+
+    /// Answers a gRPC request to a worker.
+    pub async fn work(&self, request: Request<Body>, lease: Option<Lease>) -> Result<Response<Body>, Error> {
+        let (engine, store) = self.engine.get().zip(self.store()).ok_or(Error::NeedsStore)?;
+        Ok(engine.work(store, request, lease).await)
+    }
+
+    /// Deletes a trace unless it has been stored afresh since that time, and tells whether it did.
+    pub fn expire(&self, id: TraceId, ingested_ns: i64) -> Result<bool, Error> {
+        let store = self.store().ok_or(Error::NeedsStore)?;
+        Ok(store.delete_if(id, |trace| trace.summary().ingested_ns == ingested_ns)?)
+    }
+}

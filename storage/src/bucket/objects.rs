@@ -1,0 +1,219 @@
+//! The storage seam over an object store, with retries that store nothing twice.
+
+use std::hash::BuildHasher;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, future, stream};
+use object_store::path::Path;
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+use super::Bucket;
+use super::client::{self, Clock};
+use super::waiting::wait_for;
+use crate::backend::unless_missing;
+use crate::error::Unavailable;
+use crate::{Backend, Entry};
+
+/// object_store retries a refusal by itself, but not a conditional write or a deletion whose reply is lost.
+const ATTEMPTS: usize = 3;
+/// A larger file goes in pieces of this size, since a request has 30 seconds and S3 takes 5 GiB in one.
+const PIECE_BYTES: usize = 16 << 20;
+const PIECES_AT_ONCE: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct Objects {
+    store: Arc<dyn ObjectStore>,
+    clock: Clock,
+}
+
+fn to_io(error: Error) -> io::Error {
+    let text = error.to_string();
+    let kind = match error {
+        Error::NotFound { .. } if !text.contains("NoSuchBucket") => ErrorKind::NotFound,
+        Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => ErrorKind::PermissionDenied,
+        Error::NotImplemented { .. } | Error::NotSupported { .. } => ErrorKind::Unsupported,
+        // object_store keeps the status of other errors to itself.
+        _ if text.contains("403 Forbidden") => ErrorKind::PermissionDenied,
+        _ if text.contains("416 Range Not Satisfiable") => ErrorKind::UnexpectedEof,
+        _ if text.contains("501 Not Implemented") => ErrorKind::Unsupported,
+        _ => return io::Error::other(Unavailable(text)),
+    };
+    io::Error::new(kind, text)
+}
+
+fn entry(meta: ObjectMeta) -> Entry {
+    // A reply gives the time only to the second, and a listing may leave out the tag's quotes.
+    let tag = meta.e_tag.as_deref().map(|tag| tag.trim_matches('"')).ok_or(meta.last_modified);
+    let version = foldhash::quality::FixedState::default().hash_one((tag, meta.size));
+    Entry { path: meta.location.into(), modified: meta.last_modified.into(), version }
+}
+
+fn location(path: &str) -> io::Result<Path> {
+    Path::parse(path).map_err(io::Error::other)
+}
+
+impl Objects {
+    pub(super) fn connect(bucket: &Bucket) -> Result<Self, String> {
+        let clock = Clock::default();
+        Ok(Self { store: client::connect(bucket, &clock)?, clock })
+    }
+
+    /// The time by the bucket's clock.
+    pub(super) fn now(&self) -> SystemTime {
+        self.clock.now().into()
+    }
+
+    /// The start of a path in `folder` that sorts by time.
+    pub(super) fn stamped(&self, folder: &str, time: SystemTime) -> String {
+        format!("{folder}/{:012}", time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+    }
+
+    fn request<T, F>(&self, path: &str, request: impl Fn(Arc<dyn ObjectStore>, Path) -> F) -> io::Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send + 'static,
+    {
+        let attempt = || wait_for(request(Arc::clone(&self.store), location(path)?))?.map_err(to_io);
+        (1..ATTEMPTS).map(|_| attempt()).find(|it| !it.as_ref().is_err_and(Unavailable::causes)).unwrap_or_else(attempt)
+    }
+
+    /// As much of a range as the file has.
+    pub(super) fn get_range(&self, path: &str, range: &Range<u64>) -> io::Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        self.request(path, |store, path| {
+            let range = range.clone();
+            async move { store.get_range(&path, range).await }
+        })
+    }
+
+    /// The paths in a folder that sort after `start`.
+    pub(super) fn list_after(&self, folder: &str, start: &str) -> io::Result<Vec<String>> {
+        let start = location(start)?;
+        self.request(folder, |store, folder| {
+            store.list_with_offset(Some(&folder), &start).map_ok(|meta| meta.location.into()).try_collect()
+        })
+    }
+
+    /// The first of the paths in a folder that sort before `end`. It reads no further.
+    pub(super) fn list_before(&self, folder: &str, end: &str, count: usize) -> io::Result<Vec<String>> {
+        self.request(folder, |store, folder| {
+            let (paths, end) = (store.list(Some(&folder)).map_ok(|meta| String::from(meta.location)), end.to_owned());
+            paths.try_take_while(move |path| future::ok(*path < end)).take(count).try_collect()
+        })
+    }
+
+    pub(super) fn delete_all(&self, paths: &[String]) -> io::Result<()> {
+        let paths: Vec<_> = paths.iter().map(|path| location(path)).collect::<io::Result<_>>()?;
+        self.request("", |store, _| {
+            store
+                .delete_stream(stream::iter(paths.clone()).map(Ok).boxed())
+                .map(|outcome| match outcome {
+                    Ok(_) | Err(Error::NotFound { .. }) => Ok(()),
+                    Err(other) => Err(other),
+                })
+                .try_collect()
+        })
+    }
+
+    fn put_whole(&self, path: &str, content: &[u8], mode: &PutMode) -> io::Result<()> {
+        let content = Bytes::copy_from_slice(content);
+        self.request(path, |store, path| {
+            let (content, mode) = (content.clone(), mode.clone());
+            async move { store.put_opts(&path, content.into(), mode.into()).await.map(drop) }
+        })
+    }
+
+    fn put_in_pieces(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        let mut upload = self.request(path, |store, path| async move { store.put_multipart(&path).await })?;
+        let sent = content.chunks(PIECE_BYTES * PIECES_AT_ONCE).try_for_each(|pieces| {
+            let pieces = pieces.chunks(PIECE_BYTES).map(|piece| upload.put_part(piece.to_vec().into()));
+            wait_for(future::try_join_all(Vec::from_iter(pieces)))?.map(drop).map_err(to_io)
+        });
+        wait_for(async move {
+            match sent {
+                // After a lost reply the upload is unknown, which says nothing of the file.
+                Ok(()) => upload.complete().await.map(drop).map_err(|it| io::Error::other(Unavailable(it.to_string()))),
+                Err(error) => Err((upload.abort().await, error).1),
+            }
+        })?
+    }
+}
+
+impl Backend for Objects {
+    fn put(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        if content.len() <= PIECE_BYTES {
+            return self.put_whole(path, content, &PutMode::Overwrite);
+        }
+        let attempt = || self.put_in_pieces(path, content);
+        attempt().or_else(|error| if Unavailable::causes(&error) { attempt() } else { Err(error) })
+    }
+
+    fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()> {
+        if replace {
+            return self.put(path, content);
+        }
+        for _ in 0..ATTEMPTS {
+            let refusal = match self.put_whole(path, content, &PutMode::Create) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => error,
+                other => return other,
+            };
+            // What is there may be an earlier attempt whose reply was lost. Nothing is, if S3 refused because another
+            // write was in flight, or if the file has gone since.
+            if let Some((_, found)) = unless_missing(self.get(path))? {
+                return if found == content { Ok(()) } else { Err(refusal) };
+            }
+        }
+        Err(io::Error::other(Unavailable("other writes to it keep getting in the way".to_owned())))
+    }
+
+    fn confirm(&self, _: &str) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn get(&self, path: &str) -> io::Result<(Entry, Bytes)> {
+        let (meta, whole) = self.request(path, |store, path| async move {
+            let reply = store.get(&path).await?;
+            let meta = reply.meta.clone();
+            Ok((meta.clone(), if meta.size <= PIECE_BYTES as u64 { Some(reply.bytes().await?) } else { None }))
+        })?;
+        let in_pieces = || {
+            let mut content = Vec::with_capacity(meta.size as usize);
+            for start in (0..meta.size).step_by(PIECE_BYTES) {
+                content.extend_from_slice(&self.get_range(path, &(start..start + PIECE_BYTES as u64))?);
+            }
+            io::Result::Ok(content.into())
+        };
+        let content = whole.map_or_else(in_pieces, Ok)?;
+        Ok((entry(meta), content))
+    }
+
+    fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
+        // What is read together lies together.
+        let Some(all) = ranges.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
+            return Ok(Vec::new());
+        };
+        let content = self.get_range(path, &all)?;
+        if (content.len() as u64) < all.end - all.start {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        Ok(ranges
+            .iter()
+            .map(|it| content.slice((it.start - all.start) as usize..(it.end - all.start) as usize))
+            .collect())
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        self.request(folder, |store, folder| store.list(Some(&folder)).map_ok(entry).try_collect())
+    }
+
+    fn delete(&self, path: &str) -> io::Result<()> {
+        self.delete_all(&[path.to_owned()])
+    }
+}

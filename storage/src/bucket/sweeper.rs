@@ -1,0 +1,103 @@
+//! Clears a bucket of what no manifest names. Any node may, at any time, since each step is safe to repeat.
+//!
+//! No file goes at once. `trash/<time>-<trace_id>-<random>` names it first, and it goes [`GRACE`] later, when every node
+//! has heard of the change and no query can be reading it.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use planedb_schema::TraceId;
+use rayon::prelude::*;
+
+use super::feed::{self, Feed};
+use super::in_parallel;
+use super::objects::Objects;
+use crate::backend::unless_missing;
+use crate::manifest::{random, trace_of};
+use crate::trash::{ABANDONED_AFTER, GRACE, remove_unused};
+use crate::view::View;
+use crate::{Backend, Error, Result};
+
+const FOLDER: &str = "trash";
+/// How many notes or announcements are cleared in one go.
+const BATCH: usize = 1000;
+/// How often a node lists the whole store.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
+
+#[derive(Debug)]
+pub(crate) struct Sweeper {
+    objects: Arc<Objects>,
+    surveyed_at: Mutex<Option<SystemTime>>,
+}
+
+impl Sweeper {
+    pub(super) fn new(objects: Arc<Objects>) -> Self {
+        Self { objects, surveyed_at: Mutex::default() }
+    }
+
+    /// Has files removed later, unless the trace's manifest names them then.
+    pub(crate) fn discard(&self, id: TraceId, paths: &[String]) -> Result<()> {
+        let path = format!("{}-{id}-{:08x}", self.objects.stamped(FOLDER, self.objects.now()), random() as u32);
+        self.objects.put(&path, paths.join("\n").as_bytes()).map_err(Error::io("write", path))
+    }
+
+    /// For a process that may be short-lived, and the only one that ever comes.
+    pub(super) fn sweep_briefly(&self) -> Result<()> {
+        self.empty_trash().and_then(|_| self.forget_changes()).map(drop)
+    }
+
+    pub(crate) fn sweep(&self, view: &Arc<View>, feed: &Feed) -> Result<()> {
+        feed.follow(view)?;
+        while self.empty_trash()? == BATCH {}
+        while self.forget_changes()? == BATCH {}
+        let (mut surveyed_at, now) = (self.surveyed_at.lock(), self.objects.now());
+        if surveyed_at.is_none_or(|time| now > time + SURVEY_INTERVAL) {
+            self.survey(view, feed)?;
+            *surveyed_at = Some(now);
+        }
+        Ok(())
+    }
+
+    fn older_than(&self, folder: &str, age: Duration) -> Result<Vec<String>> {
+        let end = self.objects.stamped(folder, self.objects.now() - age);
+        self.objects.list_before(folder, &end, BATCH).map_err(Error::io("list", folder))
+    }
+
+    fn empty_trash(&self) -> Result<usize> {
+        let notes = self.older_than(FOLDER, GRACE)?;
+        let carry_out = |note: &String| {
+            let found = unless_missing(self.objects.get(note)).map_err(Error::io("read", note))?;
+            if let Some(((_, content), id)) = found.zip(feed::trace_in(note)) {
+                let content = String::from_utf8_lossy(&content);
+                let paths = content.lines().filter(|path| trace_of(path) == Some(id)).map(str::to_owned);
+                remove_unused(&*self.objects, id, &Vec::from_iter(paths));
+            }
+            Result::Ok(())
+        };
+        if !notes.is_empty() {
+            in_parallel(|| notes.par_iter().try_for_each(carry_out))?;
+        }
+        self.objects.delete_all(&notes).map(|()| notes.len()).map_err(Error::io("delete", FOLDER))
+    }
+
+    fn forget_changes(&self) -> Result<usize> {
+        let old = self.older_than(feed::FOLDER, feed::KEPT_FOR)?;
+        self.objects.delete_all(&old).map(|()| old.len()).map_err(Error::io("delete", feed::FOLDER))
+    }
+
+    /// Finds what a node left when it died: files with no manifest, and changes that it had yet to announce.
+    fn survey(&self, view: &View, feed: &Feed) -> Result<()> {
+        let abandoned_before = self.objects.now() - ABANDONED_AFTER;
+        let (unused, unheard_of) = view.list_again()?;
+        in_parallel(|| {
+            unheard_of.into_par_iter().try_for_each(|id| feed.announce(id))?;
+            unused.into_par_iter().try_for_each(|(id, files)| {
+                let abandoned = files.into_iter().filter(|file| file.modified < abandoned_before);
+                let paths = Vec::from_iter(abandoned.map(|file| file.path));
+                // Another node may still take them for the trace's own.
+                if paths.is_empty() { Ok(()) } else { feed.announce(id).and_then(|()| self.discard(id, &paths)) }
+            })
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! Lets blocking code wait for the network, on any thread.
+
+use std::io;
+use std::sync::LazyLock;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+
+/// How many requests one job keeps in flight.
+const REQUESTS_AT_ONCE: usize = 32;
+
+/// Requests have threads of their own, so that a query which takes every core does not time them out.
+static NETWORK: LazyLock<io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().thread_name("planedb-bucket").enable_all().build());
+
+static WAITERS: LazyLock<Option<ThreadPool>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE).build().ok());
+
+pub(super) fn network() -> io::Result<&'static Runtime> {
+    NETWORK.as_ref().map_err(|error| io::Error::new(error.kind(), error))
+}
+
+/// Runs work that waits. On a thread of an async runtime, another takes over that thread's tasks meanwhile.
+pub(crate) fn waiting<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
+
+pub(super) fn wait_for<T: Send + 'static>(request: impl Future<Output = T> + Send + 'static) -> io::Result<T> {
+    let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+    network()?.spawn(async move { sender.send(request.await).is_ok() });
+    waiting(|| receiver.recv()).map_err(io::Error::other)
+}
+
+/// Gives the parallel iterators in `work` a thread for each request, and not one for each core.
+pub(crate) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match &*WAITERS {
+        Some(pool) => waiting(|| pool.install(work)),
+        None => work(),
+    }
+}
