@@ -51,6 +51,68 @@ services:
         condition: service_completed_successfully
     restart: unless-stopped
 
+  # The rest is a cluster, with a store of its own in a bucket. See docs/scaling.md.
+  # `docker compose up worker` starts it alone, and `docker compose --profile cluster down` stops it.
+  s3:
+    profiles: [cluster]
+    # A fork of MinIO, whose own images were withdrawn.
+    image: &silo pgsty/silo:RELEASE.2026-11-12T00-00-00Z
+    command: [server, /data]
+    environment:
+      MINIO_ROOT_USER: &key planedb
+      MINIO_ROOT_PASSWORD: &secret only-an-example
+    volumes:
+      - s3:/data
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9000/minio/health/cluster"]
+      interval: 2s
+      retries: 60
+    restart: unless-stopped
+
+  # Creates the bucket and exits.
+  bucket:
+    profiles: [cluster]
+    image: *silo
+    entrypoint: [mc, mb, --ignore-existing, s3/traces]
+    environment:
+      MC_HOST_s3: http://planedb:only-an-example@s3:9000
+    depends_on:
+      s3: {condition: service_healthy}
+
+  node-1: &node
+    profiles: [cluster]
+    build: .
+    # With --local-events 0, even a query over one small trace goes to the workers.
+    command: [serve, --no-auth, --workers, "worker:7461", --local-events, "0"]
+    environment:
+      PLANEDB_DATA: s3://traces/planedb
+      PLANEDB_WORKER_TOKEN: only-for-example-workers
+      AWS_ENDPOINT: http://s3:9000
+      AWS_ACCESS_KEY_ID: *key
+      AWS_SECRET_ACCESS_KEY: *secret
+    ports: ["127.0.0.1:7471:7460"]
+    depends_on:
+      bucket: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+  node-2:
+    <<: *node
+    ports: ["127.0.0.1:7472:7460"]
+
+  # The name `worker` has an address for each replica.
+  worker:
+    <<: *node
+    command: [worker, --listen, "0.0.0.0:7461"]
+    deploy: {replicas: 2}
+    ports: []
+    # The image's check is a query, which only a node takes.
+    healthcheck: {disable: true}
+    # A worker exits unless a node has made the store.
+    depends_on:
+      node-1: {condition: service_healthy}
+      node-2: {condition: service_healthy}
+
 volumes:
   traces:
   grafana:
+  s3:

@@ -35,6 +35,13 @@ def planedb(*arguments, env=None):
 def serving(folder, arguments=("serve",), **env):
     """Gives the address of a server on a loopback port of its own choice, with its store in `folder`."""
     env |= {"PLANEDB_LISTEN": "127.0.0.1:0", "PLANEDB_DATA": str(folder / "data")}
+    with listening(folder, arguments, env) as address:
+        yield address
+
+
+@contextmanager
+def listening(folder, arguments, env):
+    """Gives the loopback address at which a command listens, with its log in `folder`."""
     log = folder / "log"
     with log.open("w") as stderr, subprocess.Popen([BINARY, *arguments], env=env, stderr=stderr) as process:
         try:

@@ -2,24 +2,15 @@
 
 import json
 import re
-import shutil
-import subprocess
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 import pytest
 import yaml
+from compose import DOCKERFILE, IMAGE, IMAGE_ENV, configured, instruction
 from grafana import Dashboard
 from sources import SOURCES
-from support import PATIENCE, ROOT, planedb, serving
-
-DOCKERFILE = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
-IMAGE = DOCKERFILE.rpartition("\nFROM ")[2]
-IMAGE_ENV = dict(re.findall(r"^ENV (\w+)=(.*)", IMAGE, re.MULTILINE))
-
-
-def instruction(name):
-    return re.search(rf"^{name} (.*)", IMAGE, re.MULTILINE)[1]
+from support import ROOT, planedb, serving
 
 
 def outside(service, path):
@@ -30,12 +21,7 @@ def outside(service, path):
 
 @pytest.fixture(scope="module")
 def services():
-    """The services as Compose understands them. It must accept the file with no warning."""
-    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    command = [*compose, "--file", ROOT / "docker-compose.yml", "config", "--format", "json"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.returncode, done.stderr) == (0, "")
-    return json.loads(done.stdout)["services"]
+    return configured()
 
 
 @pytest.fixture(scope="module")
