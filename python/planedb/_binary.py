@@ -33,8 +33,9 @@ def ingest(path: Path, options: Options, place: str, token: str | None = None) -
 
 
 def _run(arguments: list[str], stdin: bytes = b"", token: str | None = None) -> subprocess.CompletedProcess[bytes]:
-    # Every option has a variable, so an inherited one could change the answer.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("PLANEDB_")}
+    # Every option has a variable, so an inherited one could change the answer. Those of a bucket's cache cannot.
+    kept = ("PLANEDB_CACHE", "PLANEDB_CACHE_MIB")
+    env = {name: value for name, value in os.environ.items() if name in kept or not name.startswith("PLANEDB_")}
     if token:
         env["PLANEDB_TOKEN"] = token
     binary = _find()

@@ -9,14 +9,14 @@ from ._result import Result, read_stream
 
 
 class Database:
-    """A store's folder, as `open` gives it. It holds nothing open, and a server may be using the same folder."""
+    """A store, as `open` gives it. It holds nothing open, and a server may be using the same store."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, place: str) -> None:
+        self._place = place
 
     def query(self, sql: str, params: Params | None = None) -> Result:
         """Runs one statement. `params` is a list for `$1` and `$2`, or a mapping for `$name`."""
-        return read_stream(_binary.query(sql, to_json(params), [f"--data={self._folder}"]))
+        return read_stream(_binary.query(sql, to_json(params), [f"--data={self._place}"]))
 
     def ingest(
         self,
@@ -31,10 +31,10 @@ class Database:
     ) -> Report:
         """Stores a trace, an archive or a folder's traces, and returns the report once they are durable."""
         options = Options(run, host, rank, labels, start_time, replace)
-        return _binary.ingest(Path(path), options, f"--data={self._folder}")
+        return _binary.ingest(Path(path), options, f"--data={self._place}")
 
     def __repr__(self) -> str:
-        return f"planedb.open({str(self._folder)!r})"
+        return f"planedb.open({self._place!r})"
 
 
 class Files:
@@ -52,8 +52,10 @@ class Files:
 
 
 def open(folder: StrPath = "planedb-data") -> Database:
-    """Names a store. The first ingest creates it."""
-    return Database(Path(folder).expanduser().absolute())
+    """Names a store: a folder, or a URL such as `s3://bucket/prefix`. The first ingest creates it."""
+    if isinstance(folder, str) and "://" in folder:
+        return Database(folder)
+    return Database(str(Path(folder).expanduser().absolute()))
 
 
 def open_files(path: StrPath, *more: StrPath) -> Files:

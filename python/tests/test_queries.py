@@ -128,6 +128,28 @@ def test_variables_do_not_change_a_local_result(tmp_path, monkeypatch):
     assert (tmp_path / "-store").is_dir()
 
 
+def test_a_url_is_not_taken_for_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.iterdir())
+    db = planedb.open("ftp://127.0.0.1/store")
+    assert repr(db) == "planedb.open('ftp://127.0.0.1/store')"
+    for call in (lambda: db.ingest(TRACE), lambda: db.query("SELECT 1")):
+        with pytest.raises(planedb.Error, match="ftp://127.0.0.1/store.*begins with s3://"):
+            call()
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_only_the_variables_of_the_cache_reach_the_command(tmp_path, monkeypatch):
+    script = tmp_path / "planedb"
+    script.write_text("#!/bin/sh\nenv | grep ^PLANEDB_ | sort >&2\nexit 1\n")
+    script.chmod(0o755)
+    for name, value in {"BINARY": str(script), "CACHE": "here", "CACHE_MIB": "64"}.items():
+        monkeypatch.setenv(f"PLANEDB_{name}", value)
+    with pytest.raises(planedb.Error) as caught:
+        planedb.open(tmp_path).query("SELECT 1")
+    assert caught.value.message.split() == ["PLANEDB_CACHE=here", "PLANEDB_CACHE_MIB=64"]
+
+
 def test_files_are_queried_without_a_store(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     shutil.copy(TRACE, "-copy")
