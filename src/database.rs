@@ -95,7 +95,7 @@ impl Database {
 
     pub(crate) fn keep(&self, trace: LinkedTrace, replace: bool) -> Result<Put, Error> {
         match &self.store {
-            Some(store) => Ok(store.put(trace, replace)?),
+            Some(store) => Ok(store.put(trace, replace.into())?),
             None => self.keep_in_memory(trace, replace),
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use planedb_ingest::{Fingerprint, TraceFile, id_of_parts, link_parts};
 use planedb_schema::Summary;
-use planedb_storage::{Parts, Put, Store};
+use planedb_storage::{Parts, Put, Replace, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{Database, Error, IngestError, IngestOptions, IngestReport, TraceId};
@@ -223,13 +223,12 @@ fn link_these(db: &Database, store: &Store, id: TraceId, numbers: &[u32]) -> Res
         hashes.iter().zip(1..).filter_map(|(hash, number)| hash.is_none().then_some(number)).collect();
     let Some(options) = merged else { return Ok(None) };
     let (all, _memory) = (TraceFile::from_file(&all)?, db.memory_for(bytes));
-    let put = |replace| {
-        let files = places.iter().filter_map(|place| all.slice(place.clone())).map(|file| file.unpack(&limits));
-        let mut trace = link_parts(id, files.collect::<Result<_, _>>()?, &missing, &limits, &options)?;
-        trace.summary.parts.clone_from(&hashes);
-        Ok::<_, Error>(store.put(trace, replace)?)
-    };
+    let files = places.into_iter().filter_map(|place| all.slice(place)).map(|file| file.unpack(&limits));
+    let mut trace = link_parts(id, files.collect::<Result<_, _>>()?, &missing, &limits, &options)?;
+    trace.summary.parts.clone_from(&hashes);
     // Only a whole set replaces a trace, or one that adds to it: a crash can leave some parts of one that was stored.
-    let first = put(options.replace && missing.is_empty())?;
-    Ok(Some(if extends(&hashes, &first.trace.summary().parts) { put(true)? } else { first }))
+    let adds = |stored: &Summary| extends(&hashes, &stored.parts);
+    Ok(Some(
+        store.put(trace, if options.replace && missing.is_empty() { Replace::Always } else { Replace::If(&adds) })?,
+    ))
 }

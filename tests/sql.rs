@@ -179,3 +179,10 @@ fn explain_analyze_shows_what_was_skipped() {
         assert!(expected.iter().all(|words| plan.contains(words)), "{plan}");
     }
 }
+
+#[test]
+fn a_table_with_no_select_gives_all_its_columns() {
+    let trace = Fixture::new(&example());
+    assert_eq!(trace.rows("FROM lines ORDER BY line_id"), trace.rows("SELECT * FROM lines ORDER BY line_id"));
+    trace.check("SELECT count(id) FROM (FROM kernels LIMIT 2)", &["2"]);
+}

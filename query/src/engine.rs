@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use futures::SinkExt;
 use futures::channel::mpsc;
+use futures::{FutureExt, SinkExt};
 use planedb_storage::{Store, Visible};
 use tokio::runtime::Runtime;
 use tonic::body::Body;
@@ -78,8 +79,11 @@ impl Engine {
         let (checkpoint, members) =
             (joins::checkpoint(Arc::downgrade(&wanted), began, limits.time), self.members.clone());
         let task = self.runtime().spawn(async move {
-            let execution = Execution { state, checkpoint, sender: &mut sender, has_sent_rows: false };
-            let running = tokio::time::timeout_at(deadline.into(), execution.run(&query, &limits, members.as_deref()));
+            let execution = Execution { state, checkpoint, sender: sender.clone(), has_sent_rows: false };
+            // In a task of its own, since it cannot be timed out while it waits for a bucket.
+            let running = SpawnedTask::spawn(async move { execution.run(&query, &limits, members.as_deref()).await });
+            let running = running.map(|outcome| outcome.unwrap_or_else(|it| Err(Error::Internal(it.to_string()))));
+            let running = tokio::time::timeout_at(deadline.into(), running);
             let outcome = running.await.ok().filter(|outcome| outcome.is_ok() || Instant::now() < deadline);
             let _ = sender.send(Message::End(outcome.unwrap_or(Err(Error::Timeout(limits.time))))).await;
         });

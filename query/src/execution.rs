@@ -20,14 +20,14 @@ use crate::{Error, Limits, Query, joins, statement};
 const ATTEMPTS: usize = 2;
 
 /// A failure to send means that the reader has gone, and has aborted the task.
-pub(crate) struct Execution<'a> {
+pub(crate) struct Execution {
     pub state: SessionState,
     pub checkpoint: ScalarUDF,
-    pub sender: &'a mut mpsc::Sender<Message>,
+    pub sender: mpsc::Sender<Message>,
     pub has_sent_rows: bool,
 }
 
-impl Execution<'_> {
+impl Execution {
     pub(crate) async fn run(mut self, query: &Query, limits: &Limits, workers: Option<&Members>) -> Result<(), Error> {
         let plan = self.state.statement_to_plan(statement::parse(query, &self.state, limits)?).await?;
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
@@ -39,7 +39,7 @@ impl Execution<'_> {
             return Ok(());
         }
         if let Some(workers) = workers
-            && workers.are_wanted_for(&local)?
+            && workers.are_wanted_for(&plan, &local)?
             && self.spread(&plan, workers).await?
         {
             return Ok(());

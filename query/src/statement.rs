@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{Value, ValueWithSpan, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{Select, SelectFlavor, SelectItem, Value, ValueWithSpan, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
@@ -82,6 +82,14 @@ struct Binder<'a> {
 
 impl VisitorMut for Binder<'_> {
     type Break = Error;
+
+    /// DataFusion would give `FROM kernels` no columns.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+        }
+        ControlFlow::Continue(())
+    }
 
     fn pre_visit_value(&mut self, ValueWithSpan { value, span }: &mut ValueWithSpan) -> ControlFlow<Error> {
         let Value::Placeholder(name) = value else {

@@ -23,6 +23,9 @@ pub trait Backend: Debug + Send + Sync {
     /// Unless `replace` is set, a file that is there stays and the error is `AlreadyExists`.
     fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()>;
 
+    /// As [`commit`](Self::commit), replacing a file only if `replaces` its content. No other such call comes between.
+    fn commit_if(&self, path: &str, content: &[u8], replaces: &dyn Fn(&[u8]) -> bool) -> io::Result<()>;
+
     /// Makes the presence or absence of a committed file durable, as it now appears.
     ///
     /// A commit or a deletion that failed, or whose process died, can show its effect and yet lose it in a power cut.
@@ -40,6 +43,11 @@ pub trait Backend: Debug + Send + Sync {
 
     /// Removes a file durably. That it is already gone is no error.
     fn delete(&self, path: &str) -> io::Result<()>;
+
+    /// As [`delete`](Self::delete), for a file that may be written again meanwhile: it never tries a second time.
+    fn delete_once(&self, path: &str) -> io::Result<()> {
+        self.delete(path)
+    }
 }
 
 /// A file in a [`Backend`].
@@ -136,6 +144,17 @@ impl Backend for LocalBackend {
         }
         // If another writer won, its file must be durable before the caller relies on it.
         self.confirm(path).and(renamed)
+    }
+
+    fn commit_if(&self, path: &str, content: &[u8], replaces: &dyn Fn(&[u8]) -> bool) -> io::Result<()> {
+        match self.commit(path, content, false) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                let folder = File::open(self.root.join(path).with_file_name("."))?;
+                folder.lock()?;
+                if replaces(&self.get(path)?.1) { self.commit(path, content, true) } else { Err(error) }
+            }
+            other => other,
+        }
     }
 
     fn confirm(&self, path: &str) -> io::Result<()> {

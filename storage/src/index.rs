@@ -81,6 +81,14 @@ impl Index {
         self.put(Record::Lines, id, &(segment, lines));
     }
 
+    /// Drops the entries of other traces, whose deletion this process never saw, and those of other versions.
+    pub(crate) fn retain(&self, is_stored: impl Fn(TraceId) -> bool) {
+        let id_in = |key: &[u8]| str::from_utf8(key.strip_prefix(&[VERSION])?.get(1..)?).ok()?.parse().ok();
+        for key in self.db.iter().keys().map_while(Result::ok).filter(|key| !id_in(key).is_some_and(&is_stored)) {
+            let _ = self.db.remove(key);
+        }
+    }
+
     pub(crate) fn remove(&self, id: TraceId) {
         for record in [Record::Manifest, Record::Lines] {
             // An entry left behind is never looked up again.

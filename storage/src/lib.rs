@@ -30,6 +30,7 @@ mod trash;
 mod upkeep;
 mod view;
 mod visible;
+mod write;
 
 pub use backend::{Backend, Entry, LocalBackend};
 pub use bucket::Bucket;
@@ -37,9 +38,10 @@ pub use error::Error;
 pub use file_system::{Disk, FileSystem};
 pub use parts::Parts;
 pub use reader::{Block, BlockInfo, EventParts, ShapeHead, TextTier, TraceReader};
-pub use store::{Put, Snapshot, Store};
+pub use store::{Snapshot, Store};
 pub use trash::GRACE;
 pub use upkeep::Checked;
 pub use visible::Visible;
+pub use write::{Put, Replace};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use planedb_schema::TraceId;
 
 use crate::Result;
-use crate::bucket::{self, Nodes};
+use crate::bucket::{self, Nodes, Reach};
 use crate::folder::Changes;
 use crate::trash::{GRACE, Trash};
 use crate::view::View;
@@ -86,10 +86,10 @@ impl Peers {
     }
 
     /// Runs work whose parallel iterators mostly wait for the store.
-    pub(crate) fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+    pub(crate) fn in_parallel<T: Send>(&self, reach: Reach, work: impl FnOnce() -> T + Send) -> T {
         match self {
             Self::Folder { .. } => work(),
-            Self::Bucket(_) => bucket::in_parallel(work),
+            Self::Bucket(_) => bucket::in_parallel(reach, work),
         }
     }
 }

@@ -68,6 +68,8 @@ pub(crate) struct StoredTrace {
     /// Keeps this version's cache entries apart from those of one that it replaced.
     cache_key: u64,
     shared: Arc<Shared>,
+    /// A worker never hears that a trace has gone, so its index would only grow.
+    is_indexed: bool,
 }
 
 /// A list and its size, not counting what its items own.
@@ -80,7 +82,11 @@ impl StoredTrace {
     pub(crate) fn new(manifest: Manifest, shared: &Arc<Shared>) -> Self {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let cache_key = HASHER.hash_one((manifest.summary.trace_id, &manifest.segments));
-        Self { manifest, cache_key, shared: Arc::clone(shared) }
+        Self { manifest, cache_key, shared: Arc::clone(shared), is_indexed: true }
+    }
+
+    pub(crate) fn unindexed(self) -> Self {
+        Self { is_indexed: false, ..self }
     }
 
     /// Begins to fetch what nearly every scan reads first, so that it does not wait for each in turn.
@@ -144,7 +150,7 @@ impl StoredTrace {
     /// From the index, which is filled from the segment if it lacks them.
     pub(crate) fn lines(&self) -> Result<Arc<[Line]>> {
         self.cached(Part::Whole(Table::Lines), || {
-            let (id, index) = (self.manifest.summary.trace_id, self.shared.index.as_ref());
+            let (id, index) = (self.manifest.summary.trace_id, self.shared.index.as_ref().filter(|_| self.is_indexed));
             let file = &self.segment(Table::Lines)?.1.file;
             if let Some(lines) = index.and_then(|index| index.lines(id, file)) {
                 return Ok(sized(lines));

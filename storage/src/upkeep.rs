@@ -7,9 +7,11 @@ use planedb_schema::TraceId;
 use rayon::prelude::*;
 
 use crate::backend::{Segments, unless_missing};
+use crate::bucket::Reach;
 use crate::manifest::{Manifest, path_in_trace, random};
 use crate::recovery::read_manifest;
 use crate::segments::{self, Table};
+use crate::write::Replace;
 use crate::{Error, Parts, Result, Store};
 
 /// Where a repair puts the files of damaged traces.
@@ -67,7 +69,7 @@ impl Store {
             // The copy has names of its own, since the other store may be about to remove files that have these.
             let (mut copy, generation) = (manifest.clone(), random() as u32);
             copy.summary.stored_bytes = copy.segments.values().map(|segment| segment.bytes).sum();
-            let written = other.write(id, true, |write| {
+            let written = other.write(id, Replace::Always, |write| {
                 for (table, segment) in &mut copy.segments {
                     let path = path_in_trace(id, &std::mem::replace(&mut segment.file, table.file(generation)));
                     write(&segment.file, self.backend().get(&path).map_err(Error::io("read", &path))?.1.into());
@@ -91,7 +93,7 @@ impl Store {
             }
         });
         let outcomes: Vec<_> =
-            self.peers().in_parallel(|| outcomes.filter_map(Result::transpose).collect::<Result<_>>())?;
+            self.peers().in_parallel(Reach::Whole, || outcomes.filter_map(Result::transpose).collect::<Result<_>>())?;
         let count = outcomes.len();
         let damaged: Vec<_> = outcomes.into_iter().filter_map(|(id, error)| Some((id, error?))).collect();
         Ok(Checked { whole: count - damaged.len(), damaged })

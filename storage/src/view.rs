@@ -8,6 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use planedb_schema::{RunHash, TraceId};
 
+use crate::bucket::Reach;
 use crate::manifest::{Manifest, RUNS};
 use crate::recovery::{Unused, read_manifest, recover};
 use crate::stored::{Shared, StoredTrace};
@@ -50,7 +51,7 @@ impl View {
         state.listed.insert(None);
     }
 
-    pub(crate) fn reader(&self, manifest: Manifest) -> Arc<TraceReader> {
+    fn reader(&self, manifest: Manifest) -> Arc<TraceReader> {
         Arc::new(TraceReader::stored(StoredTrace::new(manifest, &self.shared)))
     }
 
@@ -111,7 +112,9 @@ impl View {
     /// Lists the whole store. Gives the files that no manifest names, and the changes that it had not heard of.
     pub(crate) fn list_again(&self) -> Result<(Unused, Vec<TraceId>)> {
         let (_alone, was_listed) = (self.listing_all.lock(), self.is_listed(None));
-        self.list(None).map(|(unused, changed)| (unused, if was_listed { changed } else { Vec::new() }))
+        let (unused, changed) = self.list(None)?;
+        self.shared.index.iter().for_each(|index| index.retain(|id| self.state.lock().traces.contains_key(&id)));
+        Ok((unused, if was_listed { changed } else { Vec::new() }))
     }
 
     fn list(&self, run: Option<RunHash>) -> Result<(Unused, Vec<TraceId>)> {
@@ -121,8 +124,11 @@ impl View {
             state.listings_in_progress += 1;
         }
         let (folder, began) = (run.map_or_else(|| RUNS.to_owned(), |run| format!("{RUNS}/{run}")), Instant::now());
-        let found =
-            self.shared.peers.in_parallel(|| recover(&*self.shared.backend, self.shared.index.as_ref(), &folder));
+        let reach = run.map_or(Reach::Whole, |_| Reach::Part);
+        let found = self
+            .shared
+            .peers
+            .in_parallel(reach, || recover(&*self.shared.backend, self.shared.index.as_ref(), &folder));
 
         let state = &mut *self.state.lock();
         let outcome = found.map(|(manifests, unused)| {

@@ -33,12 +33,15 @@ fn a_fault_in_any_request_is_retried_and_stores_nothing_twice() {
         assert!(failed.load(Relaxed) > 20);
     };
     std::thread::scope(|scope| {
-        for fate in [Fate::Refused, Fate::Dropped, Fate::Ignored, Fate::ReplyLost] {
+        for fate in [Fate::Refused, Fate::Dropped, Fate::Ignored, Fate::ReplyLost, Fate::Garbled] {
             scope.spawn(move || each_request_meets(fate));
         }
     });
-    assert_eq!(rows(&place.open(), RUNS), ["Dropped, 46", "Ignored, 46", "Refused, 46", "ReplyLost, 46"]);
-    assert_eq!((place.files("runs").len(), place.files("parts").len()), (8 * 8, 0));
+    assert_eq!(
+        rows(&place.open(), RUNS),
+        ["Dropped, 46", "Garbled, 46", "Ignored, 46", "Refused, 46", "ReplyLost, 46"]
+    );
+    assert_eq!((place.files("runs").len(), place.files("parts").len()), (10 * 8, 0));
 }
 
 #[test]
@@ -92,4 +95,33 @@ fn a_trace_whose_commit_is_in_doubt_keeps_its_files_and_is_not_acknowledged() {
     assert_eq!(server.post("/ingest", example()).status, 200);
     place.wait_out_lag();
     assert_eq!(rows(&other, RUNS), ["default, 44"]);
+}
+
+#[test]
+fn a_bucket_that_hangs_holds_no_query_past_its_time() {
+    let Some(place) = Place::bucket() else { return };
+    add(&place.open(), "a", example());
+    let proxy = Proxy::before(&place);
+    let mut command = proxy.place.command(&["serve", "--listen", "127.0.0.1:0", "--query-timeout", "1"]);
+    let server = Server::spawn(command.env("AWS_TIMEOUT", "1h"));
+    proxy.decide(|_| Fate::Ignored);
+    server.post("/query", RUNS).check_error(504, "timeout", "1 seconds");
+}
+
+#[test]
+fn a_query_for_one_run_does_not_wait_for_the_listing_of_all() {
+    let Some(place) = Place::bucket() else { return };
+    let db = place.open();
+    let wanted = add(&db, "wanted", example()).run_prefix();
+    (1..=40).for_each(|number| _ = add(&db, "other", kernels(1, number)));
+    let (proxy, held) = (Proxy::before(&place), Arc::new(AtomicUsize::new(0)));
+    let count = held.clone();
+    proxy.decide(move |request| {
+        let is_held = request.contains("/manifest") && !request.contains(&wanted);
+        count.fetch_add(is_held.into(), Relaxed);
+        if is_held { Fate::Ignored } else { Fate::Passed }
+    });
+    let server = Server::spawn(proxy.place.command(&["serve", "--listen", "127.0.0.1:0"]).env("AWS_TIMEOUT", "1h"));
+    wait_until(|| held.load(Relaxed) >= 32);
+    assert_eq!(csv(&server, "SELECT sum(dur_ns) AS ns FROM kernels WHERE run = 'wanted'"), "ns\n4800000\n");
 }

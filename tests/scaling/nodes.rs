@@ -158,6 +158,50 @@ fn a_part_that_one_node_accepts_while_another_gives_up_on_it_is_not_lost() {
 }
 
 #[test]
+fn a_trace_that_one_node_links_again_with_more_parts_does_not_replace_one_with_yet_more() {
+    let Some(place) = Place::bucket() else { return };
+    let (server, proxy, commits) = (place.serve(&[]), Proxy::before(&place), AtomicI64::new(0));
+    let post = move |part| server.post(&format!("/ingest?trace=job&part={part}&parts=3"), kernels(1, part)).status;
+    assert_eq!(post(1), 202);
+    let other = place.clone();
+    proxy.decide(move |request| {
+        // The third is the one that would replace {1} with {1, 2}.
+        match (request.starts_with("PUT") && request.contains("/manifest")).then(|| commits.fetch_add(1, Relaxed)) {
+            Some(0) => assert_eq!(post(2), 202),
+            Some(2) => {
+                // As if a node had taken part 3 just before the trace appeared.
+                let manifest = other.files("runs").into_iter().find(|file| file.ends_with("manifest")).unwrap();
+                other.remove(&manifest);
+                assert_eq!(post(3), 201);
+            }
+            _ => {}
+        }
+        Fate::Passed
+    });
+    proxy.place.open().link_overdue_parts(Duration::ZERO).unwrap().remove(0).unwrap();
+    assert_eq!(rows(&place.open(), "SELECT sum(dur_ns) FROM kernels"), ["6"]);
+    proxy.decide(|_| Fate::Passed);
+}
+
+#[test]
+fn a_deletion_whose_reply_is_lost_spares_a_trace_that_was_sent_again_meanwhile() {
+    let Some(place) = Place::bucket() else { return };
+    let (other, proxy) = (place.open(), Proxy::before(&place));
+    let (id, db, has_deleted) = (add(&other, "a", example()), proxy.place.open(), AtomicI64::new(0));
+    proxy.decide(move |request| {
+        if request.contains("delete") && has_deleted.compare_exchange(0, 1, Relaxed, Relaxed).is_ok() {
+            return Fate::Garbled;
+        }
+        if has_deleted.compare_exchange(1, 2, Relaxed, Relaxed).is_ok() {
+            add(&other, "a", example());
+        }
+        Fate::Passed
+    });
+    db.delete(id).unwrap();
+    assert_eq!(rows(&place.open(), RUNS), ["a, 44"]);
+}
+
+#[test]
 fn retention_spares_a_trace_that_was_sent_again_since_it_fell_due() {
     for place in Place::each() {
         let [one, other] = [(); 2].map(|()| place.open());

@@ -70,9 +70,12 @@ fn a_result_that_loses_a_worker_halfway_cannot_be_taken_for_a_whole_one() {
 #[test]
 fn workers_keep_their_own_limits_and_stop_with_their_query() {
     let place = stored();
-    let workers = [(); 2].map(|()| place.work(&["--query-timeout", "3", "--query-memory-mib", "16"]));
+    let workers = [(); 2].map(|()| place.work(&["--query-timeout", "1"]));
     let server = serve_with(&place, &workers.each_ref(), 2, &[]);
-    server.post("/query", ENDLESS).check_error(504, "timeout", "over 3 seconds");
+    server.post("/query", ENDLESS).check_error(504, "timeout", "over 1 seconds");
+
+    let workers = [(); 2].map(|()| place.work(&["--query-memory-mib", "16"]));
+    let server = serve_with(&place, &workers.each_ref(), 2, &[]);
     server.post("/query", "SELECT 1 / (dur_ns - 3) FROM kernels ORDER BY 1").check_error(400, "bad_sql", "zero");
     let hoard = "SELECT median(a.id + b.id + c.id) FROM kernels a, kernels b, kernels c";
     server.post("/query", hoard).check_error(422, "out_of_memory", "memory");

@@ -58,6 +58,10 @@ fn every_analysis_and_every_query_of_the_cookbook_gives_the_same_rows_on_three_w
         "SELECT t.format, count(*) FROM traces t LEFT JOIN kernels k USING (trace_id) GROUP BY 1",
         "SELECT count(*) FROM events WHERE dur_ns > (SELECT avg(dur_ns) FROM kernels) AND name NOT IN (SELECT name FROM kernels)",
         "SELECT trace_id, id, rank() OVER (ORDER BY dur_ns DESC, trace_id, id) FROM kernels ORDER BY 3 LIMIT 5",
+        &format!("SELECT id FROM descendants('{id}', 0) WHERE rank = 99 UNION ALL SELECT max(id) FROM kernels"),
+        "SELECT run, first_value(id ORDER BY id), first_value(id ORDER BY id DESC), last_value(id ORDER BY id) FROM kernels GROUP BY 1",
+        "SELECT first_value(id) OVER (PARTITION BY trace_id ORDER BY id) AS a, last_value(id) OVER w AS b, sum(id) OVER w AS c \
+         FROM kernels WINDOW w AS (PARTITION BY trace_id ORDER BY id DESC)",
         "SELECT repeat(name, 2) AS name FROM kernels UNION SELECT run FROM runs",
     ];
     let mut queries = cookbook();
@@ -135,4 +139,34 @@ fn a_small_query_stays_on_its_server_and_so_does_one_that_cannot_travel() {
     assert_eq!(csv(&server, &deep), "n\n108\n");
     let joined = "SELECT count(*) AS n FROM kernels JOIN information_schema.tables ON table_name = kind || 's'";
     assert_eq!(csv(&server, joined), "n\n110\n");
+}
+
+#[test]
+fn what_would_mean_something_else_on_workers_gives_what_it_gives_on_one_node() {
+    let place = Place::folder();
+    (0..3).for_each(|rank| _ = add(&place.open(), "a", Job::new(None).rank(rank)));
+    let workers = [(); 2].map(|()| place.work(&[]));
+    let (alone, spread) = (place.serve(&[]), serve_with(&place, &workers.each_ref(), 2, &[]));
+    let beside_the_reverse = |function| {
+        format!(
+            "SELECT {function} OVER (PARTITION BY trace_id ORDER BY id) AS a, \
+             row_number() OVER (PARTITION BY trace_id ORDER BY id DESC) AS b FROM events"
+        )
+    };
+    let windows = [
+        "sum(id) FILTER (WHERE kind = 'kernel')",
+        "first_value(parent_id) IGNORE NULLS",
+        "lag(id)",
+        "nth_value(id, 2)",
+    ];
+    let others = [
+        "SELECT trace_id, array_agg(id ORDER BY id) AS a, array_agg(id ORDER BY id DESC) AS b FROM kernels GROUP BY 1",
+        "SELECT count(*) FROM generate_series(1, 5), kernels",
+        "SELECT count(*) FROM (VALUES (1), (2)), kernels",
+    ];
+    for sql in windows.map(beside_the_reverse).iter().map(String::as_str).chain(others) {
+        assert_eq!(comparable(&spread.post("/query", sql), sql), comparable(&alone.post("/query", sql), sql), "{sql}");
+    }
+    let several = "SELECT count(*) FROM kernels WHERE id > (SELECT id FROM kernels WHERE name = 'layer_norm')";
+    spread.post("/query", several).check_error(400, "bad_sql", "more than one row");
 }

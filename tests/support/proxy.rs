@@ -19,6 +19,8 @@ pub(crate) enum Fate {
     Ignored,
     /// Carried out, and then closed unanswered.
     ReplyLost,
+    /// Carried out, and then answered with what is no HTTP, which object_store does not retry by itself.
+    Garbled,
     /// Answered with 200, and not carried out.
     Feigned,
 }
@@ -93,7 +95,7 @@ fn relay(mut client: TcpStream, server: u16, state: &Mutex<State>) -> io::Result
         Fate::Feigned => return client.write_all(empty("200 OK").as_bytes()),
         Fate::Dropped => return Ok(()),
         Fate::Ignored => return from_client.read_to_end(&mut body).map(drop),
-        Fate::Passed | Fate::ReplyLost => {}
+        Fate::Passed | Fate::ReplyLost | Fate::Garbled => {}
     }
     let mut upstream = TcpStream::connect(("127.0.0.1", server))?;
     upstream.write_all(&[head.join("\r\n").as_bytes(), b"\r\nconnection: close\r\n\r\n", &body].concat())?;
@@ -103,6 +105,8 @@ fn relay(mut client: TcpStream, server: u16, state: &Mutex<State>) -> io::Result
         let date = (Utc::now() + state.lock().unwrap().ahead).format("%a, %d %b %Y %T GMT");
         client.write_all(format!("{head}\r\ndate: {date}\r\nconnection: close\r\n\r\n").as_bytes())?;
         io::copy(&mut reply, &mut client)?;
+    } else if fate == Fate::Garbled {
+        client.write_all(b"garbled\r\n\r\n")?;
     }
     Ok(())
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
@@ -65,18 +64,6 @@ pub(crate) struct Attempt {
 }
 
 impl Members {
-    /// Goes by the plan that would run here.
-    pub(crate) fn are_wanted_for(&self, plan: &Arc<dyn ExecutionPlan>) -> Result<bool> {
-        let (mut events, mut repeats) = (0, false);
-        plan.apply(|node| {
-            events += Source::of(node).map_or(0, |source| source.work.events);
-            // A stage gives its rows only once.
-            repeats |= node.name() == "RecursiveQueryExec";
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(events > 0 && events >= self.least_events && !repeats)
-    }
-
     pub(crate) fn attempt(&self, state: &SessionState, workers: Vec<Url>) -> Result<Attempt> {
         // With a single partition, the plan above a scan would take it to have all the rows.
         let partitions = state.config().target_partitions().max(2);
@@ -122,9 +109,12 @@ impl Live {
     }
 
     fn divide(&self, event: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
-        let (plan, source) = (event.plan, Source::of(event.plan).filter(|_| event.task_count > 1)?);
+        let (plan, source) = (event.plan, Source::of(event.plan)?);
         let nothing = EmptyExec::new(plan.schema()).with_partitions(plan.output_partitioning().partition_count());
-        let parts = deal(&source.work, self.0.get(..event.task_count)?).into_iter();
+        if source.work.pieces.is_empty() {
+            return Some(Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(nothing))));
+        }
+        let parts = deal(&source.work, self.0.get(..event.task_count).filter(|workers| workers.len() > 1)?).into_iter();
         let parts =
             parts.map(|work| if work.pieces.is_empty() { Arc::new(nothing.clone()) } else { source.part(work) });
         Some(

@@ -4,6 +4,7 @@
 //! therefore needs no list of the store, and reads exactly the versions that the query sees.
 
 mod channels;
+mod choice;
 mod codec;
 mod coordinator;
 mod deal;

@@ -57,7 +57,7 @@ pub(super) fn connect(bucket: &Bucket, clock: &Clock) -> Result<Arc<dyn ObjectSt
     // A client waits for the outcome, and tries again itself after a 503.
     let backoff =
         BackoffConfig { init_backoff: Duration::from_millis(200), max_backoff: Duration::from_secs(2), base: 2.0 };
-    let retry = RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(60) };
+    let retry = RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(10) };
     let prefix = Path::from_url_path(url.path()).map_err(|error| error.to_string())?;
 
     macro_rules! build {

@@ -13,7 +13,7 @@ use planedb_schema::TraceId;
 use rayon::prelude::*;
 
 use super::objects::Objects;
-use super::{in_parallel, waiting};
+use super::{Reach, in_parallel, waiting};
 use crate::error::Unavailable;
 use crate::manifest::random;
 use crate::peers::Peers;
@@ -127,7 +127,7 @@ impl Feed {
         let new = paths.iter().filter(|path| !cursor.seen.contains(*path));
         let ids: BTreeSet<_> = new.filter_map(|path| trace_in(path)).filter(|&id| view.follows(id)).collect();
         if !ids.is_empty() {
-            in_parallel(|| ids.into_par_iter().try_for_each(|id| view.reload(id).map(drop)))?;
+            in_parallel(Reach::Part, || ids.into_par_iter().try_for_each(|id| view.reload(id).map(drop)))?;
         }
         *cursor = Cursor { time, seen: HashSet::from_iter(paths), failure: None };
         *self.looked_at.lock() = began;

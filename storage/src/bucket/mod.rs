@@ -18,7 +18,7 @@ use self::cache::PageCache;
 use self::feed::Feed;
 use self::objects::Objects;
 use self::sweeper::Sweeper;
-pub(crate) use self::waiting::{in_parallel, waiting};
+pub(crate) use self::waiting::{Reach, in_parallel, waiting};
 use crate::index::Index;
 use crate::manifest::random;
 use crate::peers::Peers;

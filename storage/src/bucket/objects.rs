@@ -4,12 +4,13 @@ use std::hash::BuildHasher;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use object_store::path::Path;
-use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use parking_lot::Mutex;
 
 use super::Bucket;
 use super::client::{self, Clock};
@@ -20,6 +21,10 @@ use crate::{Backend, Entry};
 
 /// object_store retries a refusal by itself, but not a conditional write or a deletion whose reply is lost.
 const ATTEMPTS: usize = 3;
+/// No attempt begins later than this. A request has 30 seconds, so one that times out gets a second.
+const LAST_ATTEMPT: Duration = Duration::from_secs(45);
+/// After a bucket has kept a request waiting for that long, those that have queued up fail at once for a while.
+const REST: Duration = Duration::from_secs(2);
 /// A larger file goes in pieces of this size, since a request has 30 seconds and S3 takes 5 GiB in one.
 const PIECE_BYTES: usize = 16 << 20;
 const PIECES_AT_ONCE: usize = 4;
@@ -28,13 +33,14 @@ const PIECES_AT_ONCE: usize = 4;
 pub(super) struct Objects {
     store: Arc<dyn ObjectStore>,
     clock: Clock,
+    hung_at: Mutex<Option<Instant>>,
 }
 
 fn to_io(error: Error) -> io::Error {
     let text = error.to_string();
     let kind = match error {
         Error::NotFound { .. } if !text.contains("NoSuchBucket") => ErrorKind::NotFound,
-        Error::AlreadyExists { .. } => ErrorKind::AlreadyExists,
+        Error::AlreadyExists { .. } | Error::Precondition { .. } => ErrorKind::AlreadyExists,
         Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => ErrorKind::PermissionDenied,
         Error::NotImplemented { .. } | Error::NotSupported { .. } => ErrorKind::Unsupported,
         // object_store keeps the status of other errors to itself.
@@ -60,7 +66,7 @@ fn location(path: &str) -> io::Result<Path> {
 impl Objects {
     pub(super) fn connect(bucket: &Bucket) -> Result<Self, String> {
         let clock = Clock::default();
-        Ok(Self { store: client::connect(bucket, &clock)?, clock })
+        Ok(Self { store: client::connect(bucket, &clock)?, clock, hung_at: Mutex::default() })
     }
 
     /// The time by the bucket's clock.
@@ -78,8 +84,21 @@ impl Objects {
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send + 'static,
     {
-        let attempt = || wait_for(request(Arc::clone(&self.store), location(path)?))?.map_err(to_io);
-        (1..ATTEMPTS).map(|_| attempt()).find(|it| !it.as_ref().is_err_and(Unavailable::causes)).unwrap_or_else(attempt)
+        if self.hung_at.lock().is_some_and(|time| time.elapsed() < REST) {
+            return Err(io::Error::other(Unavailable("the bucket does not answer".to_owned())));
+        }
+        let (began, mut attempts) = (Instant::now(), 1);
+        loop {
+            let outcome = wait_for(request(Arc::clone(&self.store), location(path)?))?.map_err(to_io);
+            if !outcome.as_ref().is_err_and(Unavailable::causes) || attempts == ATTEMPTS {
+                return outcome;
+            }
+            if began.elapsed() > LAST_ATTEMPT {
+                *self.hung_at.lock() = Some(Instant::now());
+                return outcome;
+            }
+            attempts += 1;
+        }
     }
 
     /// As much of a range as the file has.
@@ -122,6 +141,23 @@ impl Objects {
         })
     }
 
+    fn get_with_meta(&self, path: &str) -> io::Result<(ObjectMeta, Bytes)> {
+        let (meta, whole) = self.request(path, |store, path| async move {
+            let reply = store.get(&path).await?;
+            let meta = reply.meta.clone();
+            Ok((meta.clone(), if meta.size <= PIECE_BYTES as u64 { Some(reply.bytes().await?) } else { None }))
+        })?;
+        let in_pieces = || {
+            let mut content = Vec::with_capacity(meta.size as usize);
+            for start in (0..meta.size).step_by(PIECE_BYTES) {
+                content.extend_from_slice(&self.get_range(path, &(start..start + PIECE_BYTES as u64))?);
+            }
+            io::Result::Ok(content.into())
+        };
+        let content = whole.map_or_else(in_pieces, Ok)?;
+        Ok((meta, content))
+    }
+
     fn put_whole(&self, path: &str, content: &[u8], mode: &PutMode) -> io::Result<()> {
         let content = Bytes::copy_from_slice(content);
         self.request(path, |store, path| {
@@ -156,19 +192,26 @@ impl Backend for Objects {
     }
 
     fn commit(&self, path: &str, content: &[u8], replace: bool) -> io::Result<()> {
-        if replace {
-            return self.put(path, content);
-        }
-        for _ in 0..ATTEMPTS {
-            let refusal = match self.put_whole(path, content, &PutMode::Create) {
+        if replace { self.put(path, content) } else { self.commit_if(path, content, &|_| false) }
+    }
+
+    fn commit_if(&self, path: &str, content: &[u8], replaces: &dyn Fn(&[u8]) -> bool) -> io::Result<()> {
+        let mut mode = PutMode::Create;
+        for _ in 0..=ATTEMPTS {
+            let refusal = match self.put_whole(path, content, &mode) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => error,
                 other => return other,
             };
-            // What is there may be an earlier attempt whose reply was lost. Nothing is, if S3 refused because another
-            // write was in flight, or if the file has gone since.
-            if let Some((_, found)) = unless_missing(self.get(path))? {
-                return if found == content { Ok(()) } else { Err(refusal) };
-            }
+            mode = match unless_missing(self.get_with_meta(path))? {
+                // An earlier attempt, whose reply was lost.
+                Some((_, found)) if found == content => return Ok(()),
+                Some((ObjectMeta { e_tag, version, .. }, found)) if replaces(&found) => {
+                    PutMode::Update(UpdateVersion { e_tag, version })
+                }
+                Some(_) => return Err(refusal),
+                // S3 refused because another write was in flight, or the file has gone since.
+                None => PutMode::Create,
+            };
         }
         Err(io::Error::other(Unavailable("other writes to it keep getting in the way".to_owned())))
     }
@@ -178,20 +221,7 @@ impl Backend for Objects {
     }
 
     fn get(&self, path: &str) -> io::Result<(Entry, Bytes)> {
-        let (meta, whole) = self.request(path, |store, path| async move {
-            let reply = store.get(&path).await?;
-            let meta = reply.meta.clone();
-            Ok((meta.clone(), if meta.size <= PIECE_BYTES as u64 { Some(reply.bytes().await?) } else { None }))
-        })?;
-        let in_pieces = || {
-            let mut content = Vec::with_capacity(meta.size as usize);
-            for start in (0..meta.size).step_by(PIECE_BYTES) {
-                content.extend_from_slice(&self.get_range(path, &(start..start + PIECE_BYTES as u64))?);
-            }
-            io::Result::Ok(content.into())
-        };
-        let content = whole.map_or_else(in_pieces, Ok)?;
-        Ok((entry(meta), content))
+        self.get_with_meta(path).map(|(meta, content)| (entry(meta), content))
     }
 
     fn get_ranges(&self, path: &str, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
@@ -215,5 +245,10 @@ impl Backend for Objects {
 
     fn delete(&self, path: &str) -> io::Result<()> {
         self.delete_all(&[path.to_owned()])
+    }
+
+    fn delete_once(&self, path: &str) -> io::Result<()> {
+        let (store, path) = (Arc::clone(&self.store), location(path)?);
+        unless_missing(wait_for(async move { store.delete(&path).await })?.map_err(to_io)).map(drop)
     }
 }

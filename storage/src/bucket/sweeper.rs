@@ -11,8 +11,8 @@ use planedb_schema::TraceId;
 use rayon::prelude::*;
 
 use super::feed::{self, Feed};
-use super::in_parallel;
 use super::objects::Objects;
+use super::{Reach, in_parallel};
 use crate::backend::unless_missing;
 use crate::manifest::{random, trace_of};
 use crate::trash::{ABANDONED_AFTER, GRACE, remove_unused};
@@ -76,7 +76,7 @@ impl Sweeper {
             Result::Ok(())
         };
         if !notes.is_empty() {
-            in_parallel(|| notes.par_iter().try_for_each(carry_out))?;
+            in_parallel(Reach::Whole, || notes.par_iter().try_for_each(carry_out))?;
         }
         self.objects.delete_all(&notes).map(|()| notes.len()).map_err(Error::io("delete", FOLDER))
     }
@@ -90,7 +90,7 @@ impl Sweeper {
     fn survey(&self, view: &View, feed: &Feed) -> Result<()> {
         let abandoned_before = self.objects.now() - ABANDONED_AFTER;
         let (unused, unheard_of) = view.list_again()?;
-        in_parallel(|| {
+        in_parallel(Reach::Whole, || {
             unheard_of.into_par_iter().try_for_each(|id| feed.announce(id))?;
             unused.into_par_iter().try_for_each(|(id, files)| {
                 let abandoned = files.into_iter().filter(|file| file.modified < abandoned_before);

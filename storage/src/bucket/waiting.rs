@@ -13,8 +13,16 @@ const REQUESTS_AT_ONCE: usize = 32;
 static NETWORK: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().thread_name("planedb-bucket").enable_all().build());
 
-static WAITERS: LazyLock<Option<ThreadPool>> =
-    LazyLock::new(|| ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE).build().ok());
+/// A pool finishes one job before it begins the next, so work on the whole store has one of its own.
+static WAITERS: [LazyLock<Option<ThreadPool>>; 2] =
+    [const { LazyLock::new(|| ThreadPoolBuilder::new().num_threads(REQUESTS_AT_ONCE).build().ok()) }; 2];
+
+/// How much of a store some work is on.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach {
+    Part,
+    Whole,
+}
 
 pub(super) fn network() -> io::Result<&'static Runtime> {
     NETWORK.as_ref().map_err(|error| io::Error::new(error.kind(), error))
@@ -35,8 +43,8 @@ pub(super) fn wait_for<T: Send + 'static>(request: impl Future<Output = T> + Sen
 }
 
 /// Gives the parallel iterators in `work` a thread for each request, and not one for each core.
-pub(crate) fn in_parallel<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    match &*WAITERS {
+pub(crate) fn in_parallel<T: Send>(reach: Reach, work: impl FnOnce() -> T + Send) -> T {
+    match &*WAITERS[reach as usize] {
         Some(pool) => waiting(|| pool.install(work)),
         None => work(),
     }

@@ -1,0 +1,56 @@
+//! Which queries go to the workers: those that are large, and would give the same rows there.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+
+use super::Members;
+use crate::scan::Source;
+
+impl Members {
+    /// Goes by a query's plan as it was written, and as it would run here.
+    pub(crate) fn are_wanted_for(&self, logical: &LogicalPlan, physical: &Arc<dyn ExecutionPlan>) -> Result<bool> {
+        let (mut events, mut must_stay) = (0, false);
+        physical.apply(|node| {
+            events += Source::of(node).map_or(0, |source| source.work.events);
+            must_stay |= node_must_stay(node);
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        if must_stay || events < self.least_events.max(1) {
+            return Ok(false);
+        }
+        logical.apply_with_subqueries(|node| {
+            node.apply_expressions(|expr| {
+                must_stay |= expr.exists(|expr| Ok(expr_must_stay(expr)))?;
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })?;
+        Ok(!must_stay)
+    }
+}
+
+fn node_must_stay(node: &Arc<dyn ExecutionPlan>) -> bool {
+    // DataFusion's encoding gives its own tables back their columns, if a query reads none.
+    let is_foreign_leaf = node.children().is_empty() && Source::of(node).is_none() && !node.is::<PlaceholderRowExec>();
+    // A stage gives its rows only once.
+    node.name() == "RecursiveQueryExec" || (is_foreign_leaf && node.schema().fields().is_empty())
+}
+
+fn expr_must_stay(expr: &Expr) -> bool {
+    match expr {
+        // DataFusion's encoding drops these clauses, and that the optimizer has reversed a function's order.
+        Expr::WindowFunction(window) => {
+            let has_direction = ["lag", "lead", "nth_value"].contains(&window.fun.name());
+            has_direction || window.params.filter.is_some() || window.params.null_treatment.is_some()
+        }
+        // For the workers it becomes a join, which does not check that it has one row.
+        Expr::ScalarSubquery(it) => {
+            it.outer_ref_columns.is_empty() && it.subquery.max_rows().is_none_or(|rows| rows > 1)
+        }
+        _ => false,
+    }
+}
