@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterator
 
-from bench import analyses, collector, files, serving, sizes, timeline
+from bench import analyses, buckets, collector, files, serving, sizes, timeline
 from bench.measure import Row
 from bench.workloads import Workloads
 
@@ -20,6 +20,9 @@ SUITES: dict[str, Callable[[Workloads], Iterator[Row]]] = {
     "report": analyses.report,
     "timeline": timeline.pictures,
     "collector": collector.costs,
+    "requests": buckets.requests_for_one_run,
+    "bucket": buckets.queries,
+    "units": buckets.unit_costs,
 }
 
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -14,8 +15,9 @@ from bench.measure import PLANEDB, Cost, Rows, require, run
 
 
 class Server:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, pid: int = 0) -> None:
         self.address = address
+        self._pid = pid
         self._connection = http.client.HTTPConnection(address)
         self._connection.connect()
         self._connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -40,17 +42,24 @@ class Server:
     def upload(self, trace: Path) -> Cost:
         return run(["curl", "--fail", "--noproxy", "*", "-X", "POST", "-T", trace, f"http://{self.address}/ingest"])
 
+    def processor_seconds(self) -> float:
+        user, system = Path(f"/proc/{self._pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        return int(Path(f"/proc/{self._pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
 
 @contextmanager
-def serve(data: Path) -> Iterator[Server]:
-    command = [PLANEDB, "serve", "--data", str(data), "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+def serve(data: Path | str, env: dict[str, str] | None = None, role: str = "serve") -> Iterator[Server]:
+    command = [PLANEDB, role, "--data", str(data), "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         try:
             address = next(line for line in process.stderr if "http://" in line).split("http://")[1].strip()
             log = threading.Thread(target=process.stderr.read)
             log.start()
-            yield Server(address)
+            yield Server(address, process.pid)
         finally:
             process.terminate()
         log.join()

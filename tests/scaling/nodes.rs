@@ -72,10 +72,9 @@ fn a_node_sees_its_own_changes_at_once_and_anothers_for_the_price_of_those() {
     place.wait_out_lag();
     assert_eq!(rows(&reader, runs), ["kept", "new"]);
     let requests = proxy.take_requests().into_iter().filter(|request| !request.contains("changes%2F"));
-    let read = BTreeSet::from_iter(
-        requests.map(|it| it.split_once("/manifest").unwrap().0.rsplit('/').next().unwrap().parse()).flatten(),
-    );
-    assert_eq!(read, [gone, new].into());
+    let trace_of =
+        |request: &str| request.split_once("/manifest").unwrap().0.rsplit('/').next().unwrap().parse().unwrap();
+    assert_eq!(BTreeSet::from_iter(requests.map(|request| trace_of(&request))), [gone, new].into());
 
     // Were it to go by what it has heard, it would say that this is stored.
     writer.delete(new).unwrap();

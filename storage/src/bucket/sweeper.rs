@@ -4,7 +4,7 @@
 //! has heard of the change and no query can be reading it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use planedb_schema::TraceId;
@@ -22,18 +22,18 @@ use crate::{Backend, Error, Result};
 const FOLDER: &str = "trash";
 /// How many notes or announcements are cleared in one go.
 const BATCH: usize = 1000;
-/// How often a node lists the whole store.
+/// A node lists the whole store this often, unless that would take over a tenth of its time.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(Debug)]
 pub(crate) struct Sweeper {
     objects: Arc<Objects>,
-    surveyed_at: Mutex<Option<SystemTime>>,
+    next_survey: Mutex<Option<SystemTime>>,
 }
 
 impl Sweeper {
     pub(super) fn new(objects: Arc<Objects>) -> Self {
-        Self { objects, surveyed_at: Mutex::default() }
+        Self { objects, next_survey: Mutex::default() }
     }
 
     /// Has files removed later, unless the trace's manifest names them then.
@@ -51,10 +51,11 @@ impl Sweeper {
         feed.follow(view)?;
         while self.empty_trash()? == BATCH {}
         while self.forget_changes()? == BATCH {}
-        let (mut surveyed_at, now) = (self.surveyed_at.lock(), self.objects.now());
-        if surveyed_at.is_none_or(|time| now > time + SURVEY_INTERVAL) {
+        let (mut next_survey, now) = (self.next_survey.lock(), self.objects.now());
+        if next_survey.is_none_or(|time| now > time) {
+            let began = Instant::now();
             self.survey(view, feed)?;
-            *surveyed_at = Some(now);
+            *next_survey = Some(now + SURVEY_INTERVAL.max(10 * began.elapsed()));
         }
         Ok(())
     }
