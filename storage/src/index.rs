@@ -96,3 +96,20 @@ impl Index {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retaining_drops_other_traces_and_other_versions() {
+        let folder = tempfile::tempdir().unwrap();
+        let index = Index::open(folder.path()).unwrap();
+        let [kept, gone] = [1, 2].map(|byte| TraceId::from_hashes(&[byte; 32], &[byte; 32]));
+        [kept, gone].into_iter().for_each(|id| index.put_lines(id, "lines", &[]));
+        index.db.insert([&[VERSION - 1], &key(Record::Lines, kept)[1..]].concat(), "").unwrap();
+
+        index.retain(|id| id == kept);
+        assert_eq!((index.lines(kept, "lines").is_some(), index.db.len()), (true, 1));
+    }
+}

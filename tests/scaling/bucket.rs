@@ -17,7 +17,7 @@ fn a_bucket_that_cannot_be_used_is_named_at_the_start_with_the_cause() {
     };
     for message in refusal(&place, "not-the-secret") {
         assert!(message.contains(&format!("cannot use {}: it refuses the credentials", place.data)), "{message}");
-        assert!(!message.contains("not-the-secret"));
+        assert!(message.contains("SignatureDoesNotMatch: The") && !message.contains('<'), "{message}");
     }
     for (data, words) in [("s3://absent/store", "there is no such bucket"), ("ftp://traces/store", "begins with s3://")]
     {

@@ -36,8 +36,17 @@ pub(super) struct Objects {
     hung_at: Mutex<Option<Instant>>,
 }
 
-fn to_io(error: Error) -> io::Error {
+/// Keeps only the code and the message of a reply's XML. The rest can repeat the request, with its session token.
+fn describe(error: &Error) -> String {
     let text = error.to_string();
+    let Some((before, xml)) = text.split_once("<?xml").or_else(|| text.split_once("<Error>")) else { return text };
+    let element =
+        |name| xml.split_once(&format!("<{name}>")).and_then(|(_, rest)| rest.split('<').next()).unwrap_or("");
+    format!("{before}{}: {}", element("Code"), element("Message"))
+}
+
+fn to_io(error: Error) -> io::Error {
+    let text = describe(&error);
     let kind = match error {
         Error::NotFound { .. } if !text.contains("NoSuchBucket") => ErrorKind::NotFound,
         Error::AlreadyExists { .. } | Error::Precondition { .. } => ErrorKind::AlreadyExists,
@@ -175,7 +184,7 @@ impl Objects {
         wait_for(async move {
             match sent {
                 // After a lost reply the upload is unknown, which says nothing of the file.
-                Ok(()) => upload.complete().await.map(drop).map_err(|it| io::Error::other(Unavailable(it.to_string()))),
+                Ok(()) => upload.complete().await.map(drop).map_err(|it| io::Error::other(Unavailable(describe(&it)))),
                 Err(error) => Err((upload.abort().await, error).1),
             }
         })?
