@@ -156,7 +156,13 @@ impl Database {
             return Ok(PartOutcome::Whole(report(&put)));
         }
         // Another process may have linked the trace meanwhile, with this part or without it.
-        stored()?.map_or(Ok(PartOutcome::Waiting { trace_id: id, received }), |trace| outcome_in(trace.summary()))
+        let Some(trace) = stored()? else { return Ok(PartOutcome::Waiting { trace_id: id, received }) };
+        let outcome = outcome_in(trace.summary());
+        // It may also have cleared away this part's data, which would later pass for damage.
+        if is_new && (outcome.is_err() || trace.summary().parts.iter().all(Option::is_some)) {
+            parts.forget(id, part.number)?;
+        }
+        outcome
     }
 
     /// Links, with a warning, each trace that has had no new part for `timeout`. Gives the outcome for each.

@@ -56,7 +56,7 @@ impl Parts<'_> {
     }
 
     /// Removes one part, so that it can be sent again.
-    pub(crate) fn forget(&self, id: TraceId, number: u32) -> Result<()> {
+    pub fn forget(&self, id: TraceId, number: u32) -> Result<()> {
         self.0.delete(&header_path(id, number)).map_err(Error::io("delete", header_path(id, number)))
     }
 

@@ -183,6 +183,24 @@ fn a_trace_that_one_node_links_again_with_more_parts_does_not_replace_one_with_y
 }
 
 #[test]
+fn a_part_that_comes_twice_as_its_trace_is_completed_leaves_no_damage() {
+    let Some(place) = Place::bucket() else { return };
+    let (other, proxy) = (place.serve(&[]), Proxy::before(&place));
+    let post =
+        |node: &Server, part| node.post(&format!("/ingest?trace=job&part={part}&parts=2"), kernels(1, part)).status;
+    assert_eq!(post(&other, 1), 202);
+    proxy.decide(move |request| {
+        if request.starts_with("PUT") && request.contains("/2.json") {
+            assert_eq!(post(&other, 2), 201);
+        }
+        Fate::Passed
+    });
+    assert_eq!(post(&proxy.place.serve(&[]), 2), 200);
+    assert_eq!(place.files("parts"), [""; 0]);
+    proxy.decide(|_| Fate::Passed);
+}
+
+#[test]
 fn a_deletion_whose_reply_is_lost_spares_a_trace_that_was_sent_again_meanwhile() {
     let Some(place) = Place::bucket() else { return };
     let (other, proxy) = (place.open(), Proxy::before(&place));
