@@ -30,6 +30,7 @@ pub struct Database {
     pub(crate) captures: Mutex<KnownCaptures>,
     /// Started by the first query, so that a plain ingest does not pay for it.
     pub(crate) engine: OnceLock<Engine>,
+    starting_engine: Mutex<()>,
     layouts: OnceLock<Layouts>,
     limits: Limits,
     pub(crate) rules: Rules,
@@ -151,13 +152,16 @@ impl Database {
 
     /// As [`Self::query`], for async code on any runtime. Dropping the future cancels the query.
     pub async fn query_async(&self, query: impl Into<Query>) -> Result<Rows, Error> {
-        let engine = match self.engine.get() {
+        Ok(self.engine()?.query(query.into(), self.visible()?).await?)
+    }
+
+    fn engine(&self) -> Result<&Engine, Error> {
+        // Queries that come at once wait for one engine, instead of each starting its own.
+        let _turn = self.engine.get().is_none().then(|| self.starting_engine.lock());
+        Ok(match self.engine.get() {
             Some(engine) => engine,
-            None => {
-                Engine::new(self.limits.of_queries(), &self.rules).map(|engine| self.engine.get_or_init(|| engine))?
-            }
-        };
-        Ok(engine.query(query.into(), self.visible()?).await?)
+            None => Engine::new(self.limits.of_queries(), &self.rules).map(|new| self.engine.get_or_init(|| new))?,
+        })
     }
 
     fn visible(&self) -> Result<Visible, Error> {

@@ -109,13 +109,28 @@ impl<'a> Job<'a> {
 
     /// Gives rows of the `index`th trace. It holds only a few thousand of them at a time.
     pub(crate) fn emit<R: Row>(&mut self, index: usize, rows: impl IntoIterator<Item = R>) -> Result<()> {
-        let mut rows = rows.into_iter().peekable();
-        while self.sink.wants_trace(index) && rows.peek().is_some() {
-            self.traces[index].check()?;
-            let chunk: Vec<_> = rows.by_ref().take(ROWS_AT_ONCE).collect();
-            let chunk = Rows::with_columns(&chunk, |name| self.wants(name));
-            self.sink.take(index, &chunk)?;
+        let mut rows = rows.into_iter();
+        if !self.sink.wants_trace(index) {
+            return Ok(());
         }
-        Ok(())
+        let wanted = Vec::from_iter(R::TABLE.columns.iter().map(|column| column.name).filter(|name| self.wants(name)));
+        let columns_of = |rows: &[R]| Rows::with_columns::<R>(rows.len(), rows.iter(), |name| wanted.contains(&name));
+        let mut chunk = Vec::from_iter(rows.by_ref().take(ROWS_AT_ONCE));
+        let mut next = Vec::new();
+        let mut built = None;
+        // Another thread turns a chunk into columns, while this one passes on the chunk before and makes the next.
+        while chunk.len() == ROWS_AT_ONCE {
+            self.traces[index].check()?;
+            let earlier = built.take();
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| built = Some(columns_of(&chunk)));
+                next.clear();
+                next.extend(rows.by_ref().take(ROWS_AT_ONCE));
+                earlier.map_or(Ok(()), |earlier| self.sink.take(index, &earlier))
+            })?;
+            std::mem::swap(&mut chunk, &mut next);
+        }
+        let last = (!chunk.is_empty()).then(|| columns_of(&chunk));
+        built.iter().chain(&last).try_for_each(|rows| self.sink.take(index, rows))
     }
 }

@@ -7,7 +7,7 @@ use planedb_schema::tables::{Table, Type};
 use crate::Cell;
 
 /// A row of the table that it declares.
-pub(crate) trait Row {
+pub(crate) trait Row: Send + Sync {
     const TABLE: &'static Table;
 
     /// The value of one of the row's own columns, by its position among them.
@@ -45,6 +45,7 @@ macro_rules! fields {
         impl<'a> Field for $type {
             const TYPE: Type = Type::$column_type;
 
+            #[inline]
             fn to_cell(&self) -> Cell<'_> {
                 let $field = self;
                 $to
@@ -121,6 +122,7 @@ macro_rules! row {
                 },)+],
             };
 
+            #[inline]
             fn cell(&self, column: usize) -> $crate::Cell<'_> {
                 #[expect(non_camel_case_types, reason = "each variant is named after its field")]
                 enum Position { $($field,)+ }

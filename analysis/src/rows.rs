@@ -3,10 +3,19 @@
 //! The stored form is protobuf, and a column is found by its name. A reader skips a column that it does not know, and
 //! reads one that is absent as null, so a table can gain columns without a new storage format.
 
+use std::borrow::Borrow;
+
 use indexmap::IndexSet;
+use planedb_schema::tables;
 use prost::Message;
+use rayon::prelude::*;
 
 use crate::row::{FromCells, Row};
+
+/// With fewer rows, handing the columns to other threads takes longer than building them.
+const ROWS_WORTH_THREADS: usize = 1 << 15;
+/// A prime, so that aligned addresses use every place.
+const GUESSES: usize = 509;
 
 /// One value of a row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,35 +71,37 @@ pub struct Column {
 /// A column that is being filled.
 struct ColumnBuilder {
     column: Column,
+    /// How many rows it will have, and how many it has.
+    count: usize,
     rows: usize,
     /// The distinct texts, in order of first use.
     texts: IndexSet<String, foldhash::fast::RandomState>,
+    /// By its address, a guess at a text's position. Rows borrow the same few strings, and a right guess saves hashing one.
+    guesses: [u32; GUESSES],
 }
 
 impl ColumnBuilder {
-    fn new(name: &str) -> Self {
-        Self { column: Column { name: name.to_owned(), ..Column::default() }, rows: 0, texts: IndexSet::default() }
+    fn new(name: &str, count: usize) -> Self {
+        let column = Column { name: name.to_owned(), ..Column::default() };
+        Self { column, count, rows: 0, texts: IndexSet::default(), guesses: [0; GUESSES] }
     }
 
-    fn extend<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) {
-        let Self { column, rows, texts } = self;
-        // Neighbouring rows often have the very same string, which then needs no hashing.
-        let mut last: Option<(&str, usize)> = None;
-        for cell in cells {
-            match cell {
-                Cell::Null => set(&mut column.nulls, *rows, true),
-                Cell::Integer(value) => set(&mut column.integers, *rows, value),
-                Cell::Float(value) => set(&mut column.floats, *rows, value),
-                Cell::Text(text) => {
-                    let known = last.filter(|&(same, _)| std::ptr::eq(same, text)).map(|(_, position)| position);
-                    let known = known.or_else(|| texts.get_index_of(text));
-                    let position = known.unwrap_or_else(|| texts.insert_full(text.to_owned()).0);
-                    last = Some((text, position));
-                    set(&mut column.integers, *rows, position as i64);
+    #[inline(always)]
+    fn push(&mut self, cell: Cell<'_>) {
+        let Self { column, count, rows, texts, guesses } = self;
+        match cell {
+            Cell::Null => set(&mut column.nulls, *rows, *count, true),
+            Cell::Integer(value) => set(&mut column.integers, *rows, *count, value),
+            Cell::Float(value) => set(&mut column.floats, *rows, *count, value),
+            Cell::Text(text) => {
+                let guess = &mut guesses[text.as_ptr().addr() % GUESSES];
+                if texts.get_index(*guess as usize).is_none_or(|known| known != text) {
+                    *guess = texts.get_index_of(text).unwrap_or_else(|| texts.insert_full(text.to_owned()).0) as u32;
                 }
+                set(&mut column.integers, *rows, *count, (*guess).into());
             }
-            *rows += 1;
         }
+        *rows += 1;
     }
 
     /// `None` if every cell is null.
@@ -112,6 +123,11 @@ impl Column {
         }
     }
 
+    /// The values of a column of integers that has no nulls.
+    pub fn integers(&self) -> Option<&[i64]> {
+        Some(&self.integers[..]).filter(|_| self.nulls.is_empty() && self.texts.is_empty())
+    }
+
     /// The distinct values of a column of text.
     pub fn texts(&self) -> &[String] {
         &self.texts
@@ -125,8 +141,11 @@ impl Column {
     }
 }
 
-fn set<T: Copy + Default>(values: &mut Vec<T>, row: usize, value: T) {
-    if values.len() < row {
+/// Sets a row's value in a list that will have at most `count`.
+#[inline]
+fn set<T: Copy + Default>(values: &mut Vec<T>, row: usize, count: usize, value: T) {
+    if values.len() < row || row == 0 {
+        values.reserve_exact(count - values.len());
         values.resize(row, T::default());
     }
     values.push(value);
@@ -134,30 +153,34 @@ fn set<T: Copy + Default>(values: &mut Vec<T>, row: usize, value: T) {
 
 impl Rows {
     pub(crate) fn of<R: Row>(rows: &[R]) -> Self {
-        Self::with_columns(rows, |_| true)
+        Self::with_columns::<R>(rows.len(), rows.iter(), |_| true)
     }
 
-    /// As [`Self::of`], for very many rows, which are made as they are needed from a smaller form.
-    pub(crate) fn of_each<T, R: Row>(items: &[T], row: impl Fn(&T) -> R) -> Self {
-        const ROWS_AT_ONCE: usize = 1024;
-        let mut builders = Vec::from_iter(R::TABLE.columns.iter().map(|column| ColumnBuilder::new(column.name)));
-        for chunk in items.chunks(ROWS_AT_ONCE) {
-            let rows = Vec::from_iter(chunk.iter().map(&row));
-            for (index, builder) in builders.iter_mut().enumerate() {
-                builder.extend(rows.iter().map(|row| row.cell(index)));
-            }
-        }
-        Self { count: items.len() as u64, columns: builders.into_iter().filter_map(ColumnBuilder::finish).collect() }
-    }
-
-    pub(crate) fn with_columns<R: Row>(rows: &[R], wants: impl Fn(&str) -> bool) -> Self {
-        let wanted = R::TABLE.columns.iter().enumerate().filter(|(_, column)| wants(column.name));
-        let columns = wanted.filter_map(|(index, column)| {
-            let mut builder = ColumnBuilder::new(column.name);
-            builder.extend(rows.iter().map(|row| row.cell(index)));
+    /// Goes through the `count` rows once for each wanted column, so that they need not all exist at once.
+    pub(crate) fn with_columns<R: Row>(
+        count: usize,
+        rows: impl Iterator<Item = impl Borrow<R>> + Clone + Sync,
+        wants: impl Fn(&str) -> bool,
+    ) -> Self {
+        let wanted = Vec::from_iter(R::TABLE.columns.iter().enumerate().filter(|(_, column)| wants(column.name)));
+        let build = |&(index, column): &(usize, &tables::Column)| {
+            let mut builder = ColumnBuilder::new(column.name, count);
+            rows.clone().for_each(|row| builder.push(row.borrow().cell(index)));
             builder.finish()
-        });
-        Self { count: rows.len() as u64, columns: columns.collect() }
+        };
+        let columns = if count < ROWS_WORTH_THREADS {
+            wanted.iter().filter_map(build).collect()
+        } else {
+            wanted.par_iter().with_max_len(1).filter_map(build).collect()
+        };
+        Self { count: count as u64, columns }
+    }
+
+    /// The stored form. Protobuf messages that are joined end to end read as one, so each column is encoded apart.
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        let head = Self { count: self.count, columns: Vec::new() }.encode_to_vec();
+        let columns = self.columns.into_par_iter().map(|it| Self { count: 0, columns: vec![it] }.encode_to_vec());
+        rayon::iter::once(head).chain(columns).collect::<Vec<_>>().concat()
     }
 
     /// Reads the stored form. `None` if it is not one.

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use planedb_schema::KindSet;
-use prost::Message;
 use rayon::prelude::*;
 
 use crate::model::{ALL_KINDS, DEVICE_WORK, Trace};
@@ -99,10 +98,15 @@ pub fn summarize(input: &Arc<dyn Input>) -> Result<Vec<SavedTable>> {
     trace.prepare()?;
     let save = |table: &Summarized| {
         input.check()?;
-        let content = (table.compute)(&trace)?.encode_to_vec();
+        let content = (table.compute)(&trace)?.into_bytes();
         Ok(SavedTable { name: table.name, is_indexed: table.is_indexed, content })
     };
-    ALL.par_iter().with_max_len(1).map(save).collect()
+    // The tables that take longest begin first, so that the others fill the remaining threads meanwhile.
+    let mut queue = Vec::from_iter(ALL.iter().enumerate());
+    queue.sort_by_key(|(_, table)| [FINDINGS.name, WORK.name, OP_STATS.name].map(|name| name != table.name));
+    let mut saved: Vec<_> = queue.into_iter().par_bridge().map(|(place, table)| (place, save(table))).collect();
+    saved.sort_by_key(|&(place, _)| place);
+    saved.into_iter().map(|(_, table)| table).collect()
 }
 
 /// Returns a name for everything but the trace that determines a summary: the version of the rules, and the user's

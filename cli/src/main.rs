@@ -26,18 +26,20 @@ use crate::commands::Command;
 static ALLOCATOR: SpillingAllocator<MiMalloc> = SpillingAllocator::new(MiMalloc);
 
 /// By default, mimalloc keeps freed memory for a second. That helps queries, which reuse the memory, but it raises the
-/// peak memory of an ingest by a fifth.
+/// peak memory of an ingest by a fifth. With no delay at all, each of the linker's passes would wait for the kernel to
+/// zero the pages that the pass before had freed.
 #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
-fn return_freed_memory_at_once() {
+fn return_freed_memory_soon() {
     const MI_OPTION_PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+    const DELAY_MS: std::ffi::c_long = 20;
     // SAFETY: no other thread has started, so nothing reads the option while it changes.
-    unsafe { libmimalloc_sys::mi_option_set(MI_OPTION_PURGE_DELAY, 0) };
+    unsafe { libmimalloc_sys::mi_option_set_default(MI_OPTION_PURGE_DELAY, DELAY_MS) };
 }
 
 fn main() -> ExitCode {
     let command = Command::from_process();
     if matches!(command, Command::Ingest(_)) {
-        return_freed_memory_at_once();
+        return_freed_memory_soon();
     }
     match &command {
         Command::Serve(args) => logging::start("warn,planedb=info", args.log_json),

@@ -74,6 +74,7 @@ impl Kind {
     }
 
     /// Whether this occupies a GPU stream.
+    #[inline]
     pub fn is_gpu_work(self) -> bool {
         matches!(self, Self::Kernel | Self::Memcpy | Self::Memset | Self::Graph)
     }
@@ -93,11 +94,13 @@ impl KindSet {
     }
 
     /// Whether `kind` is a member.
+    #[inline]
     pub fn contains(self, kind: Kind) -> bool {
         self.0 & (1 << kind as u32) != 0
     }
 
     /// Whether the sets share a member.
+    #[inline]
     pub fn intersects(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }

@@ -33,6 +33,7 @@ pub struct Shape {
 
 impl Shape {
     /// The value of a numeric column for the event whose slots begin `numbers`.
+    #[inline]
     pub fn field(&self, field: Field, numbers: &[i64]) -> Value {
         let found = self.fields.iter().find(|(candidate, _)| *candidate == field);
         found.map_or(Value::Null, |(_, value)| field.unless_impossible(value.resolve(numbers)))
@@ -106,6 +107,7 @@ impl Field {
     /// Null for a value that no GPU can have. Some builds of ROCm's profiler write uninitialised memory into these.
     ///
     /// The bounds are well above any device's, and the recorded value stays in the event's stats.
+    #[inline]
     pub fn unless_impossible(self, value: Value) -> Value {
         let most = match self {
             Self::Registers => 1024.0,
@@ -130,6 +132,7 @@ pub enum NumberType {
 
 impl NumberType {
     /// The constant that these bits stand for.
+    #[inline]
     pub fn value(self, bits: i64) -> Value {
         match self {
             Self::Int => Value::Int(bits),
@@ -167,6 +170,7 @@ impl Value {
     }
 
     /// The constant that this is for the event whose slots begin `numbers`.
+    #[inline]
     pub fn resolve(self, numbers: &[i64]) -> Self {
         match self {
             Self::Slot(slot, number_type) => number_type.value(numbers[slot as usize]),
@@ -186,6 +190,7 @@ impl Value {
     }
 
     /// A numeric constant.
+    #[inline]
     pub fn as_f64(self) -> Option<f64> {
         match self {
             Self::Int(value) => Some(value as f64),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Events, KindSet, Link, Phase, Shape, Source, TextId, Texts, TraceId, UNTIMED};
+use crate::{Events, KindSet, Link, Phase, Shape, Source, TextId, Texts, TraceId};
 
 /// The version of the rules that link a trace. It rises whenever a change to a reader or to the linker would link some
 /// trace differently, and a test in `planedb-analysis` enforces that.
@@ -177,12 +177,6 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// The tightest bounds on these events, unless none is timed.
-    pub fn of(start_ps: &[i64], dur_ps: &[i64]) -> Option<Self> {
-        let timed = start_ps.iter().zip(dur_ps).filter(|(start, _)| **start != UNTIMED);
-        timed.map(|(&start_ps, dur_ps)| Self { start_ps, end_ps: start_ps + dur_ps }).reduce(Self::union)
-    }
-
     /// Bounds that hold for the events of both.
     pub fn union(self, other: Self) -> Self {
         Self { start_ps: self.start_ps.min(other.start_ps), end_ps: self.end_ps.max(other.end_ps) }

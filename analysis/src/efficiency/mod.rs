@@ -96,7 +96,8 @@ impl Calls {
         let pairs = calls::find(trace, &families);
         trace.hold(pairs.len() * size_of::<Call>())?;
         let work = pairs.iter().map(|&(_, work)| work).collect();
-        let mut found = Self { all: Vec::new(), work, hardware: hardware(&*trace.input)? };
+        let all = Vec::with_capacity(pairs.chunk_by(|a, b| a.0 == b.0).count());
+        let mut found = Self { all, work, hardware: hardware(&*trace.input)? };
         let stats = Stats::of(trace)?;
         let mut counter = Counter::new(trace, &stats);
         let mut cores = HashMap::default();

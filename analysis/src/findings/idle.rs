@@ -110,8 +110,11 @@ pub(super) fn idle_ends<'a>(ledger: &Ledger<'a>) -> Result<Option<Cost<'a>>> {
     }))
 }
 
-/// The device's gaps that nothing has claimed, if it is idle for a fifth of its span.
-fn free_gaps<'a>(ledger: &Ledger<'a>) -> Option<(&'a Device, Vec<Claim<'a>>)> {
+/// Those of the device's gaps that nothing has claimed, if it is idle for a fifth of its span.
+fn free_gaps<'a: 'b, 'b, G: Iterator<Item = &'b Gap<'a>>>(
+    ledger: &Ledger<'a>,
+    gaps: impl FnOnce() -> G,
+) -> Option<(&'a Device, Vec<Claim<'a>>)> {
     let device = ledger.device.filter(|device| ledger.span_of(device).has_at_least(20, idle_ns(ledger, device)))?;
     let claim = |gap: &Gap<'a>| Claim {
         span: gap.span,
@@ -119,7 +122,7 @@ fn free_gaps<'a>(ledger: &Ledger<'a>) -> Option<(&'a Device, Vec<Claim<'a>>)> {
         delayed: Some(gap.next),
         cause: Some(gap.cause.as_str()),
     };
-    Some((device, ledger.free(ledger.gaps().iter().map(claim), &Union::default())))
+    Some((device, ledger.free_in_order(gaps().map(claim), &Union::default())))
 }
 
 fn idle_ns(ledger: &Ledger<'_>, device: &Device) -> i64 {
@@ -129,8 +132,8 @@ fn idle_ns(ledger: &Ledger<'_>, device: &Device) -> i64 {
 /// Reports gaps in which work was queued and did not start. The device was probably busy with work that the trace
 /// lacks, so the finding is only a note.
 pub(super) fn unexplained_gaps<'a>(ledger: &Ledger<'a>) -> Result<Option<Cost<'a>>> {
-    Ok(free_gaps(ledger).and_then(|(device, mut claims)| {
-        claims.retain(|claim| claim.cause == Some(IdleCause::Unknown.as_str()));
+    let gaps = || ledger.gaps().iter().filter(|gap| gap.cause == IdleCause::Unknown);
+    Ok(free_gaps(ledger, gaps).and_then(|(device, claims)| {
         let span = ledger.span_of(device);
         let after_calls = ranked(&claims, |claim| Some(claim.culprit?.name()));
         let call = after_calls.first().filter(|(_, ns, _)| *ns > total(&claims) / 10).map(|&(call, ns, _)| {
@@ -145,34 +148,34 @@ pub(super) fn unexplained_gaps<'a>(ledger: &Ledger<'a>) -> Result<Option<Cost<'a
 }
 
 pub(super) fn idle_device<'a>(ledger: &Ledger<'a>) -> Result<Option<Cost<'a>>> {
-    let Some((device, claims)) = free_gaps(ledger) else { return Ok(None) };
+    let Some((device, claims)) = free_gaps(ledger, || ledger.gaps().iter()) else { return Ok(None) };
     let span = ledger.span_of(device);
     let is_all = total(&claims) >= idle_ns(ledger, device) / 100 * 99;
     let causes = ranked(&claims, |claim| claim.cause);
     let Some(&(chief, ..)) = causes.first().filter(|_| span.has_at_least(20, total(&claims))) else { return Ok(None) };
-    let of_chief: Vec<_> = claims.iter().copied().filter(|claim| claim.cause == Some(chief)).collect();
     let message = format!(
         "{} is idle for {}{}. By cause: {}. {}",
         ledger.device_name(device),
         span.share(total(&claims)),
         if is_all { "" } else { ", apart from the time of other findings" },
         Vec::from_iter(causes.iter().map(|(cause, ns, _)| format!("{cause} {}", format_ns(*ns as f64)))).join(", "),
-        explain(ledger, chief, &of_chief)
+        explain(ledger, chief, &claims)
     );
     Ok(Some(Cost::new("idle_device", Priority::SteadyCost, message, claims)))
 }
 
 /// What the gaps of one cause mean, and what to try.
-fn explain(ledger: &Ledger<'_>, cause: &str, gaps: &[Claim<'_>]) -> String {
+fn explain(ledger: &Ledger<'_>, cause: &str, all: &[Claim<'_>]) -> String {
     let framework = ledger.framework;
-    let culprit = chief_culprit(gaps).map(|(event, _)| event);
+    let gaps = all.iter().filter(|gap| gap.cause == Some(cause));
+    let culprit = || chief_culprit(gaps.clone()).map(|(event, _)| event);
     let is = |other: IdleCause| cause == other.as_str();
     if is(IdleCause::Input) {
-        return framework.on_input(culprit.map_or("", Event::name)).to_owned();
+        return framework.on_input(culprit().map_or("", Event::name)).to_owned();
     } else if is(IdleCause::Compile) {
         return framework.on_compilation(ledger.is_startup).to_owned();
     } else if is(IdleCause::Sync) {
-        let place = culprit.map(|call| format!(", most of all in {}", place_of(call))).unwrap_or_default();
+        let place = culprit().map(|call| format!(", most of all in {}", place_of(call))).unwrap_or_default();
         return format!(
             "The host waits for the device and so cannot queue work ahead{place}. {}",
             framework.on_reads()
@@ -180,14 +183,16 @@ fn explain(ledger: &Ledger<'_>, cause: &str, gaps: &[Claim<'_>]) -> String {
     } else if is(IdleCause::Unknown) {
         return UNEXPLAINED.to_owned();
     }
-    let (short, long): (Vec<_>, Vec<_>) = gaps.iter().partition(|gap| gap.ns() < SHORT_GAP_NS);
-    if total(&short) < total(&long) && is(IdleCause::Launch) {
+    let short = gaps.clone().map(Claim::ns).filter(|&ns| ns < SHORT_GAP_NS);
+    let long: Vec<_> = gaps.copied().filter(|gap| gap.ns() >= SHORT_GAP_NS).collect();
+    let is_mostly_long = short.clone().sum::<i64>() < total(&long);
+    if is_mostly_long && is(IdleCause::Launch) {
         return format!(
             "The launch itself takes over 1 ms in {}. That happens when a kernel is first used and its code is loaded, \
              so record after a warm-up.",
             counted(long.len(), "call")
         );
-    } else if total(&short) < total(&long) {
+    } else if is_mostly_long {
         let gaps = counted(long.len(), "gap");
         return format!(
             "The host is late by over 1 ms in {gaps}, {} in all. {}",
@@ -198,7 +203,7 @@ fn explain(ledger: &Ledger<'_>, cause: &str, gaps: &[Claim<'_>]) -> String {
     let has_frames = ledger.trace.lines.iter().any(|line| line.kinds.contains(Kind::Python));
     format!(
         "The host launches more slowly than the device works, leaving {} of under 1 ms. {}{}",
-        counted(short.len(), "gap"),
+        counted(short.count(), "gap"),
         framework.on_slow_launching(),
         if has_frames { " Recording Python frames slows the host, so confirm this without them." } else { "" }
     )

@@ -1,5 +1,6 @@
 //! Keeps the account of which of a trace's time the findings have claimed, so that none is counted twice.
 
+use std::borrow::Borrow;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
@@ -53,11 +54,13 @@ pub(super) fn total(claims: &[Claim<'_>]) -> i64 {
 
 /// The claims' time by some key, the largest first. Each group has its longest claim as an example.
 pub(super) fn ranked<'a, K: Copy + Eq + std::hash::Hash>(
-    claims: &[Claim<'a>],
+    claims: impl IntoIterator<Item = impl Borrow<Claim<'a>>>,
     key: impl Fn(&Claim<'a>) -> Option<K>,
 ) -> Vec<(K, i64, Claim<'a>)> {
     let mut groups: HashMap<K, (i64, Claim<'a>)> = HashMap::default();
-    for (key, claim) in claims.iter().filter_map(|claim| Some((key(claim)?, claim))) {
+    for claim in claims {
+        let claim = claim.borrow();
+        let Some(key) = key(claim) else { continue };
         let (ns, longest) = groups.entry(key).or_insert((0, *claim));
         *ns += claim.ns();
         if claim.ns() > longest.ns() {
@@ -70,13 +73,13 @@ pub(super) fn ranked<'a, K: Copy + Eq + std::hash::Hash>(
 }
 
 /// The event whose name has the most of the claims' time, and that time. An event counts only for as long as it lasted.
-pub(super) fn chief_culprit<'a>(claims: &[Claim<'a>]) -> Option<(Event<'a>, i64)> {
+pub(super) fn chief_culprit<'a: 'b, 'b>(claims: impl IntoIterator<Item = &'b Claim<'a>>) -> Option<(Event<'a>, i64)> {
     let overlap = |claim: &Claim<'a>| {
         let start = claim.span.0.max(claim.culprit?.start());
         Some(Claim { span: (start, claim.span.1.min(claim.culprit?.end()).max(start)), ..*claim })
     };
-    let overlaps: Vec<_> = claims.iter().filter_map(overlap).collect();
-    let &(_, ns, longest) = ranked(&overlaps, |claim| Some(claim.culprit?.name_id())).first()?;
+    let overlaps = claims.into_iter().filter_map(overlap);
+    let &(_, ns, longest) = ranked(overlaps, |claim| Some(claim.culprit?.name_id())).first()?;
     Some((longest.culprit?, ns))
 }
 
@@ -167,7 +170,12 @@ impl<'a> Ledger<'a> {
 
     /// The gaps of the device.
     pub(super) fn gaps(&self) -> &[Gap<'a>] {
-        self.gaps.get_or_init(|| self.device.into_iter().flat_map(|device| self.idleness().gaps(device)).collect())
+        self.gaps.get_or_init(|| {
+            let Some(device) = self.device else { return Vec::new() };
+            let mut gaps = Vec::with_capacity(device.busy.spans().len() + 1);
+            gaps.extend(self.idleness().gaps(device));
+            gaps
+        })
     }
 
     /// When the device is busy, or with no device, when XLA's ops run on the host.
@@ -195,8 +203,14 @@ impl<'a> Ledger<'a> {
     pub(super) fn free(&self, spans: impl IntoIterator<Item = Claim<'a>>, unless: &Union) -> Vec<Claim<'a>> {
         let mut spans: Vec<_> = spans.into_iter().collect();
         spans.sort_by_key(|claim| claim.span);
+        self.free_in_order(spans, unless)
+    }
+
+    /// As [`Self::free`], for spans that are sorted.
+    pub(super) fn free_in_order(&self, spans: impl IntoIterator<Item = Claim<'a>>, unless: &Union) -> Vec<Claim<'a>> {
+        let spans = spans.into_iter();
         let mut covered = i64::MIN;
-        let mut claims = Vec::new();
+        let mut claims = Vec::with_capacity(spans.size_hint().0);
         for claim in spans {
             let own = (claim.span.0.max(covered), claim.span.1);
             covered = covered.max(claim.span.1);

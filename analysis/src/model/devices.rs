@@ -37,6 +37,7 @@ impl Device {
         for line in trace.lines_with(DEVICE_WORK) {
             let Some(number) = trace.device_of(line) else { continue };
             let spans = devices.entry(number).or_default();
+            spans[Class::Compute as usize].reserve(line.rows.len());
             for work in trace.on(line, DEVICE_WORK) {
                 // A loop must not hide the collectives in its body.
                 let holds_others = work.kind() == Kind::DeviceOp && work.last_id() > work.id();
@@ -61,7 +62,7 @@ impl Device {
 
     /// The device's work, line by line, including the ops that only hold other ops.
     pub(crate) fn work<'a>(&self, trace: &'a Trace) -> impl Iterator<Item = Event<'a>> {
-        let lines = trace.lines_with(DEVICE_WORK).filter(|line| trace.device_of(line) == Some(self.number));
+        let lines = trace.lines_of_device(self.number).filter(|line| line.kinds.intersects(DEVICE_WORK));
         lines.flat_map(|line| trace.on(line, DEVICE_WORK))
     }
 

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use planedb_schema::Kind;
 
 use super::stalls::lead_of;
-use super::{Device, Event, LAUNCH_OVERHEAD_NS, StallCause, Streams, Threads, Trace, Union, vocabulary};
+use super::{DEVICE_WORK, Device, Event, LAUNCH_OVERHEAD_NS, StallCause, Streams, Threads, Trace, Union, vocabulary};
 
 /// A sync is the cause of a gap that begins during it, unless the host then takes longer than this to launch again.
 const RESUMES_WITHIN_NS: i64 = 1_000_000;
@@ -68,13 +68,11 @@ impl<'a> Idleness<'a> {
 
     /// The gaps between a device's first work and its last, in order.
     pub(crate) fn gaps(&self, device: &'a Device) -> impl Iterator<Item = Gap<'a>> {
-        let mut starts: Vec<_> =
-            device.work(self.trace).map(|work| (work.start(), work.dur() == 0, work.row)).collect();
-        starts.sort();
-        let mut starts = starts.into_iter();
+        let lines = self.trace.lines_of_device(device.number);
+        let rows = self.trace.sorted(lines, DEVICE_WORK, |work| (work.start(), work.dur() == 0));
+        let mut work = rows.into_iter().map(|row| self.trace.at(row));
         device.busy.holes_in(device.span).filter_map(move |span| {
-            let (.., row) = starts.find(|&(start, ..)| start >= span.1)?;
-            let next = self.trace.at(row);
+            let next = work.find(|work| work.start() >= span.1)?;
             let (cause, host) = self.stall_in(span).unwrap_or_else(|| self.explain(span, next));
             Some(Gap { span, cause, host, next })
         })

@@ -68,8 +68,10 @@ impl Stalls {
             stall.start < stall.end
         });
         discount_prefetching(trace, &mut all);
+        let mut spans = Vec::with_capacity(trace.lines_with(DEVICE_WORK).map(|line| line.rows.len()).sum());
         let work = trace.timed(DEVICE_WORK).filter(|work| work.class() != Some(Class::Memory));
-        Self { all, working: Union::of(work.map(Event::span)) }
+        work.for_each(|work| spans.push(work.span()));
+        Self { all, working: Union::of(spans) }
     }
 }
 
@@ -103,7 +105,8 @@ fn named(trace: &Trace) -> impl Iterator<Item = Stall> {
     // On another thread than the steps', such a range is a prefetch.
     let marks = trace.step_spans().iter().filter_map(|step| Some(trace.at(step.mark?)));
     let step_lines: HashSet<_> = marks.filter(|mark| mark.device().is_none()).map(Event::line_id).collect();
-    trace.timed(HOST_WORK).filter_map(move |event| {
+    let kinds = if causes.iter().any(Option::is_some) { HOST_WORK } else { KindSet::default() };
+    trace.timed(kinds).filter_map(move |event| {
         let (cause, is_guess) = causes[event.shape()]?;
         let counts = !is_guess || step_lines.is_empty() || step_lines.contains(&event.line_id());
         counts.then(|| Stall { cause, row: event.row, start: event.start(), end: event.end(), since: event.start() })

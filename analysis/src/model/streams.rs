@@ -1,10 +1,11 @@
 //! What device work had to wait for.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
+use foldhash::HashMap;
 use planedb_schema::LinkKind;
 
-use super::{DEVICE_WORK, Event, HOST_WORK, Trace};
+use super::{DEVICE_WORK, Event, HOST_WORK, Trace, partition_near};
 
 /// A gap between queued kernels that is shorter than this is the cost of starting one.
 pub(crate) const LAUNCH_OVERHEAD_NS: i64 = 30_000;
@@ -13,13 +14,14 @@ const MAX_HOPS_TO_HOST: usize = 4;
 
 pub(crate) struct Streams<'a> {
     trace: &'a Trace,
-    /// The device, end and row of all device work, sorted.
-    ends: OnceCell<Vec<(i64, i64, u32)>>,
+    /// The rows of each device's work in order of their ends, and where the last search among them ended.
+    ends: HashMap<i64, (OnceCell<Vec<u32>>, Cell<usize>)>,
 }
 
 impl<'a> Streams<'a> {
     pub(crate) fn new(trace: &'a Trace) -> Self {
-        Self { trace, ends: OnceCell::new() }
+        let devices = trace.input.planes().iter().filter_map(|plane| plane.device);
+        Self { trace, ends: devices.map(|device| (device, Default::default())).collect() }
     }
 
     /// The host event that gave the device this work.
@@ -36,22 +38,13 @@ impl<'a> Streams<'a> {
         let linked = work.causes(LinkKind::Wait).filter(|cause| cause.end() > ready).max_by_key(|cause| cause.end());
         linked.or_else(|| {
             let device = work.device().filter(|_| work.start() - ready >= LAUNCH_OVERHEAD_NS)?;
-            let ends = self.ends();
-            let &(on, end, row) = ends[..ends.partition_point(|&it| it <= (device, work.start(), u32::MAX))].last()?;
-            let is_just_before = on == device && work.start() - end < LAUNCH_OVERHEAD_NS && end > ready;
-            (is_just_before && !work.line().rows.contains(&row)).then(|| self.trace.at(row))
-        })
-    }
-
-    fn ends(&self) -> &[(i64, i64, u32)] {
-        self.ends.get_or_init(|| {
-            let mut ends = Vec::new();
-            for line in self.trace.lines_with(DEVICE_WORK) {
-                let Some(device) = self.trace.device_of(line) else { continue };
-                ends.extend(self.trace.on(line, DEVICE_WORK).map(|work| (device, work.end(), work.row)));
-            }
-            ends.sort();
-            ends
+            let (rows, place) = &self.ends[&device];
+            let rows =
+                rows.get_or_init(|| self.trace.sorted(self.trace.lines_of_device(device), DEVICE_WORK, |it| it.end()));
+            let ended = partition_near(rows, place, |&row| self.trace.at(row).end() <= work.start());
+            let last = self.trace.at(*rows[..ended].last()?);
+            let is_just_before = work.start() - last.end() < LAUNCH_OVERHEAD_NS && last.end() > ready;
+            (is_just_before && !work.line().rows.contains(&last.row)).then_some(last)
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, OnceCell};
 
-use planedb_schema::{Kind, KindSet};
+use planedb_schema::{Kind, KindSet, NO_EVENT};
 
 use super::{Event, HOST_WORK, Trace, partition_near};
 
@@ -26,8 +26,15 @@ pub(crate) struct Threads<'a> {
     threads: Vec<usize>,
     /// For each thread, its lines.
     members: Vec<Vec<usize>>,
-    /// For each thread, its slices and the place of the last search among them.
-    slices: Vec<OnceCell<(Vec<Slice>, Cell<usize>)>>,
+    slices: Vec<OnceCell<Slices>>,
+}
+
+/// A thread's slices in order. Each ends with its event, or where the next one starts.
+struct Slices {
+    starts: Vec<i64>,
+    rows: Vec<u32>,
+    /// Where the last search ended.
+    place: Cell<usize>,
 }
 
 impl<'a> Threads<'a> {
@@ -40,13 +47,13 @@ impl<'a> Threads<'a> {
             }
             line
         };
-        for line in trace.lines_with(HOST_WORK) {
-            for event in trace.on(line, HOST_WORK) {
-                if let Some(parent) = event.parent().filter(|parent| !line.rows.contains(&parent.row)) {
-                    let [a, b] = [event, parent].map(|event| root(&mut threads, event.line_id()));
-                    threads[a.max(b)] = a.min(b);
-                }
-            }
+        // A thread that the source has split into lines has events whose parents are on another line.
+        for (id, line) in trace.lines.iter().enumerate().filter(|(_, line)| line.kinds.intersects(HOST_WORK)) {
+            let parents = trace.on(line, HOST_WORK).filter_map(Event::parent);
+            parents.filter(|parent| !line.rows.contains(&parent.row)).for_each(|parent| {
+                let [a, b] = [id, parent.line_id()].map(|line| root(&mut threads, line));
+                threads[a.max(b)] = a.min(b);
+            });
         }
         let threads: Vec<_> = (0..threads.len()).map(|line| root(&mut threads, line)).collect();
         let mut members = vec![Vec::new(); threads.len()];
@@ -60,8 +67,11 @@ impl<'a> Threads<'a> {
 
     /// The last slice of a thread that starts before `time`.
     pub(crate) fn before(&self, thread: usize, time: i64) -> Option<Slice> {
-        let (slices, place) = self.slices[thread].get_or_init(|| (self.slice(thread), Cell::new(0)));
-        slices[..partition_near(slices, place, |slice| slice.start < time)].last().copied()
+        let Slices { starts, rows, place } = self.slices[thread].get_or_init(|| self.slice(thread));
+        let next = partition_near(starts, place, |&start| start < time);
+        let row = rows[next.checked_sub(1)?];
+        let end = self.trace.at(row).end().min(starts.get(next).copied().unwrap_or(i64::MAX));
+        Some(Slice { start: starts[next - 1], end, row })
     }
 
     /// The innermost event that is open on a thread.
@@ -85,29 +95,28 @@ impl<'a> Threads<'a> {
         Some(self.threads[line])
     }
 
-    fn slice(&self, thread: usize) -> Vec<Slice> {
+    fn slice(&self, thread: usize) -> Slices {
         let lines = self.members[thread].iter().map(|&line| &self.trace.lines[line]);
-        let lines = lines.filter(|line| line.kinds.intersects(ON_THREADS));
-        let mut rows: Vec<_> = lines.flat_map(|line| self.trace.on(line, ON_THREADS)).map(|event| event.row).collect();
-        rows.sort_by_key(|&row| (self.trace.at(row).start(), self.trace.at(row).id()));
+        let events = self.trace.sorted(lines, ON_THREADS, |event| (event.start(), event.id()));
 
         // Each event can begin a slice, and end one that its parent resumes after. Untouched room costs no memory.
-        let mut slices = Vec::with_capacity(2 * rows.len());
-        let mut open = Vec::<Event<'_>>::new();
+        let mut starts = Vec::with_capacity(2 * events.len());
+        let mut rows = Vec::with_capacity(2 * events.len());
+        let mut open: Vec<(u32, i64)> = Vec::new();
         let mut now = i64::MIN;
-        for next in
-            rows.into_iter().map(|row| self.trace.at(row)).filter(|event| event.dur() > 0).map(Some).chain([None])
-        {
-            let until = next.map_or(i64::MAX, Event::start);
-            while let Some(top) = open.last().filter(|_| now < until) {
-                let end = top.end().min(until);
-                slices.extend((now < end).then_some(Slice { start: now, end, row: top.row }));
-                now = now.max(end);
-                open.pop_if(|top| top.end() <= until);
+        let spans = events.into_iter().map(|row| (row, self.trace.at(row).span())).filter(|(_, it)| it.0 < it.1);
+        for (row, (start, end)) in spans.chain([(NO_EVENT, (i64::MAX, i64::MAX))]) {
+            while let Some(&(top, top_end)) = open.last().filter(|_| now < start) {
+                if now < top_end {
+                    starts.push(now);
+                    rows.push(top);
+                    now = top_end.min(start);
+                }
+                open.pop_if(|_| top_end <= start);
             }
-            now = until;
-            open.extend(next);
+            now = start;
+            open.push((row, end));
         }
-        slices
+        Slices { starts, rows, place: Cell::new(0) }
     }
 }

@@ -132,6 +132,7 @@ impl Trace {
     }
 
     /// The events that the linker took for the steps themselves.
+    #[inline]
     pub(crate) fn is_step(&self, event: Event<'_>) -> bool {
         self.heads[event.shape()].is_step
     }
@@ -156,6 +157,25 @@ impl Trace {
         self.lines.iter().filter(move |line| line.kinds.intersects(kinds))
     }
 
+    /// The rows of the timed events of some kinds on these lines, sorted by a key and then in the lines' order.
+    pub(crate) fn sorted<'a, K: Ord>(
+        &self,
+        lines: impl Iterator<Item = &'a Line> + Clone,
+        kinds: KindSet,
+        key: impl Fn(Event<'_>) -> K,
+    ) -> Vec<u32> {
+        let lines = lines.filter(|line| line.kinds.intersects(kinds));
+        let mut rows = Vec::with_capacity(lines.clone().map(|line| line.rows.len()).sum());
+        lines.for_each(|line| rows.extend(self.on(line, kinds).map(|event| event.row)));
+        // Each line's events are nearly in order already, which the stable sort makes use of.
+        rows.sort_by_key(|&row| key(self.at(row)));
+        rows
+    }
+
+    pub(crate) fn lines_of_device(&self, device: i64) -> impl Iterator<Item = &Line> + Clone {
+        self.lines.iter().filter(move |line| self.device_of(line) == Some(device))
+    }
+
     /// A line's timed events of some kinds, by start.
     pub(crate) fn on(&self, line: &Line, kinds: KindSet) -> impl DoubleEndedIterator<Item = Event<'_>> {
         line.rows.clone().map(|row| self.at(row)).filter(move |event| kinds.contains(event.kind()) && event.is_timed())
@@ -171,6 +191,7 @@ impl Trace {
         self.rows().iter().filter(|&&row| row != NO_EVENT).map(|&row| self.at(row))
     }
 
+    #[inline]
     fn rows(&self) -> &[u32] {
         self.rows.get_or_init(|| {
             let mut rows = vec![NO_EVENT; self.summary().events as usize];
@@ -181,10 +202,12 @@ impl Trace {
         })
     }
 
+    #[inline]
     pub(crate) fn at(&self, row: u32) -> Event<'_> {
         Event { trace: self, row }
     }
 
+    #[inline]
     pub(crate) fn by_id(&self, id: u32) -> Option<Event<'_>> {
         self.rows().get(id as usize).filter(|&&row| row != NO_EVENT).map(|&row| self.at(row))
     }
@@ -202,26 +225,32 @@ pub(crate) struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    #[inline]
     fn get<T: Copy>(self, column: impl Fn(&Events) -> &Vec<T>) -> T {
         column(&self.trace.events)[self.row as usize]
     }
 
+    #[inline]
     pub(crate) fn id(self) -> u32 {
         self.get(|events| &events.id)
     }
 
+    #[inline]
     pub(crate) fn last_id(self) -> u32 {
         self.id() + self.get(|events| &events.descendants)
     }
 
+    #[inline]
     pub(crate) fn shape(self) -> usize {
         self.get(|events| &events.shape) as usize
     }
 
+    #[inline]
     pub(crate) fn kind(self) -> Kind {
         self.trace.heads[self.shape()].kind
     }
 
+    #[inline]
     pub(crate) fn class(self) -> Option<Class> {
         self.trace.classes[self.shape()]
     }
@@ -239,30 +268,37 @@ impl<'a> Event<'a> {
         self.op().filter(|_| self.kind() == Kind::DeviceOp).unwrap_or_else(|| self.name())
     }
 
+    #[inline]
     pub(crate) fn is_timed(self) -> bool {
         self.get(|events| &events.start_ps) != UNTIMED
     }
 
+    #[inline]
     pub(crate) fn start(self) -> i64 {
         floor_ns(self.get(|events| &events.start_ps))
     }
 
+    #[inline]
     pub(crate) fn end(self) -> i64 {
         floor_ns(self.get(|events| &events.start_ps) + self.get(|events| &events.dur_ps))
     }
 
+    #[inline]
     pub(crate) fn span(self) -> (i64, i64) {
         (self.start(), self.end())
     }
 
+    #[inline]
     pub(crate) fn dur(self) -> i64 {
         self.trace.events.dur_ns(self.row as usize)
     }
 
+    #[inline]
     pub(crate) fn self_ns(self) -> i64 {
         self.get(|events| &events.self_ns)
     }
 
+    #[inline]
     pub(crate) fn step(self) -> Option<i64> {
         match &self.trace.range_steps {
             Some(ranges) => Some(ranges.steps[self.row as usize]).filter(|&step| step != NO_STEP),
@@ -271,14 +307,17 @@ impl<'a> Event<'a> {
     }
 
     /// The step that the linker gave it, whatever the focus.
+    #[inline]
     pub(crate) fn recorded_step(self) -> Option<i64> {
         self.trace.events.step_of(self.row as usize)
     }
 
+    #[inline]
     pub(crate) fn context_id(self) -> usize {
         self.get(|events| &events.context) as usize
     }
 
+    #[inline]
     pub(crate) fn context(self) -> &'a Context {
         &self.trace.contexts[self.context_id()]
     }
@@ -319,16 +358,24 @@ impl<'a> Event<'a> {
         self.trace.device_of(self.line())
     }
 
+    #[inline]
     pub(crate) fn parent(self) -> Option<Self> {
         self.trace.by_id(self.get(|events| &events.parent_id))
     }
 
+    #[inline]
+    pub(crate) fn is_root(self) -> bool {
+        self.get(|events| &events.parent_id) == NO_EVENT
+    }
+
     /// Whether this is device work whose call is in the trace.
+    #[inline]
     pub(crate) fn has_launch(self) -> bool {
-        self.trace.heads[self.shape()].launched && self.get(|events| &events.parent_id) != NO_EVENT
+        self.trace.heads[self.shape()].launched && !self.is_root()
     }
 
     /// The call that launched this device work, if it is timed.
+    #[inline]
     pub(crate) fn launch(self) -> Option<Self> {
         self.parent().filter(|call| self.trace.heads[self.shape()].launched && call.is_timed())
     }

@@ -1,29 +1,41 @@
 //! The union of some intervals.
 
-/// Disjoint intervals in order, which tell how much of any window they cover.
-#[derive(Debug, Default)]
+use std::sync::Arc;
+
+/// The running length is kept for one span in this many. The others are summed when they are needed.
+const SPANS_IN_A_GROUP: usize = 8;
+
+/// Disjoint intervals in order, which tell how much of any window they cover. A clone shares them.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Union {
-    spans: Vec<(i64, i64)>,
-    /// The length of the spans before each.
-    before: Vec<i64>,
+    spans: Arc<Vec<(i64, i64)>>,
+    /// For each group of spans, its start and the length of the spans before it.
+    groups: Arc<[(i64, i64)]>,
 }
 
 impl Union {
     pub(crate) fn of(spans: impl IntoIterator<Item = (i64, i64)>) -> Self {
         let mut spans = spans.into_iter().collect();
         merge_spans(&mut spans);
-        let before = spans.iter().scan(0, |sum, (start, end)| Some(std::mem::replace(sum, *sum + end - start)));
-        Self { before: before.collect(), spans }
+        let mut sum = 0;
+        let groups = spans.chunks(SPANS_IN_A_GROUP).map(|group| {
+            let before = sum;
+            sum += group.iter().map(|(start, end)| end - start).sum::<i64>();
+            (group[0].0, before)
+        });
+        Self { groups: groups.collect(), spans: Arc::new(spans) }
     }
 
     /// The union of these intervals and some more.
     pub(crate) fn with(&self, more: impl IntoIterator<Item = (i64, i64)>) -> Self {
-        Self::of(self.spans.iter().copied().chain(more))
+        let mut more = more.into_iter().peekable();
+        if more.peek().is_none() { self.clone() } else { Self::of(self.spans().chain(more)) }
     }
 
     fn until(&self, time: i64) -> i64 {
-        let last = self.spans.partition_point(|&(start, _)| start < time).checked_sub(1);
-        last.map_or(0, |last| self.before[last] + self.spans[last].1.min(time) - self.spans[last].0)
+        let Some(group) = self.groups.partition_point(|&(start, _)| start < time).checked_sub(1) else { return 0 };
+        let spans = self.spans[group * SPANS_IN_A_GROUP..].iter().take(SPANS_IN_A_GROUP);
+        self.groups[group].1 + spans.map(|&(start, end)| end.min(time) - start.min(time)).sum::<i64>()
     }
 
     pub(crate) fn within(&self, start: i64, end: i64) -> i64 {
@@ -34,7 +46,7 @@ impl Union {
         self.until(i64::MAX)
     }
 
-    pub(crate) fn spans(&self) -> impl Iterator<Item = (i64, i64)> + Clone {
+    pub(crate) fn spans(&self) -> impl ExactSizeIterator<Item = (i64, i64)> + Clone {
         self.spans.iter().copied()
     }
 

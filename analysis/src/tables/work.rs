@@ -1,15 +1,18 @@
 //! A trace's work by name and step, which `diff` and `regressions` compare, and its totals in `work_stats`.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use planedb_schema::tables::TRACE_COLUMNS;
 use planedb_schema::{Context, Kind, KindSet, Phase};
+use rayon::prelude::*;
 
 use super::attribution::class_of;
 use super::steps;
-use crate::model::{DEVICE_WORK, Event, HOST_WORK, StallCause, Trace};
+use crate::model::{DEVICE_WORK, Event, HOST_WORK, StallCause, Trace, partition_near};
 use crate::row::row;
 use crate::{Job, Result, Rows, summary};
 
@@ -63,33 +66,80 @@ row! {
     }
 }
 
-/// Events of one shape and context in one step: one of them, their self time, and their number.
-type Groups<'a> = HashMap<(Option<u32>, usize, usize), (Event<'a>, i64, i64)>;
-
-fn groups<'a>(trace: &'a Trace, kinds: KindSet, position: impl Fn(Event<'_>) -> Option<u32>) -> Groups<'a> {
-    let mut groups = Groups::default();
-    for event in trace.all(kinds).filter(|&event| trace.input.focus().is_none() || position(event).is_some()) {
-        let (_, ns, count) =
-            groups.entry((position(event), event.shape(), event.context_id())).or_insert((event, 0, 0));
-        *ns = ns.saturating_add(event.self_ns());
-        *count += 1;
-    }
-    groups
-}
-
 /// FLOPs, bytes, and the time of the work that has them.
 pub(crate) type Amounts = (f64, f64, i64);
 
-/// A position, a shape and a context.
-type GroupKey = (Option<u32>, usize, usize);
+/// The level, the name, and for an HLO op what it does and its scope. The rows are sorted by these.
+type Label<'a> = (&'static str, Option<&'a str>, Option<&'a str>, Option<&'a str>);
 
-/// By the keys of [`Groups`]. A call's count goes with its longest kernel, so that it is in each level's sum once.
-fn amounts(trace: &Trace, position: impl Fn(Event<'_>) -> Option<u32>) -> Result<HashMap<GroupKey, Amounts>> {
+/// Some events of one step.
+#[derive(Clone, Copy)]
+struct Total {
+    position: Option<u32>,
+    /// The row of the first. Sums of floats depend on their order, so totals are added up in the order of these.
+    row: u32,
+    ns: i64,
+    events: i64,
+    amounts: Option<Amounts>,
+}
+
+impl Total {
+    fn outside_steps(ns: i64, events: i64) -> Self {
+        Self { position: None, row: 0, ns, events, amounts: None }
+    }
+
+    /// Adds another total if it is of the same step, and tells whether it is.
+    #[inline]
+    fn absorb(&mut self, other: &Self) -> bool {
+        if self.position == other.position {
+            self.ns = self.ns.saturating_add(other.ns);
+            self.events += other.events;
+            let sum = |a: Amounts, b: Amounts| (a.0 + b.0, a.1 + b.1, a.2.saturating_add(b.2));
+            self.amounts = self.amounts.into_iter().chain(other.amounts).reduce(sum);
+        }
+        self.position == other.position
+    }
+}
+
+/// Leaves one total for each step, in order.
+fn add_up(totals: &mut Vec<Total>) {
+    totals.par_sort_by_key(|total| (total.position, total.row));
+    totals.dedup_by(|later, first| first.absorb(later));
+}
+
+/// For each shape and context, one of its events and its total in each step.
+type Groups<'a> = IndexMap<(usize, usize), (Event<'a>, Vec<Total>), foldhash::fast::RandomState>;
+
+fn groups<'a>(trace: &'a Trace, kinds: KindSet, position: impl Fn(Event<'_>) -> Option<u32>) -> Groups<'a> {
+    let is_focused = trace.input.focus().is_some();
+    let mut groups = Groups::default();
+    trace.all(kinds).for_each(|event| {
+        let total = Total { position: position(event), row: event.row, ns: event.self_ns(), events: 1, amounts: None };
+        if total.position.is_some() || !is_focused {
+            let (_, totals) = groups.entry((event.shape(), event.context_id())).or_insert((event, Vec::new()));
+            if !totals.last_mut().is_some_and(|last| last.absorb(&total)) {
+                totals.push(total);
+            }
+        }
+    });
+    Vec::from_iter(groups.values_mut()).into_par_iter().for_each(|(_, totals)| add_up(totals));
+    groups
+}
+
+/// A call's count goes with its longest kernel, so that it is in each level's sum once.
+fn add_amounts(groups: &mut Groups<'_>, trace: &Trace, position: impl Fn(Event<'_>) -> Option<u32>) -> Result<()> {
     let calls = trace.calls()?;
-    let mut amounts = HashMap::<_, Amounts>::default();
+    // Where each group was last searched. Calls are mostly in order of time, so the next step is near.
+    let places = vec![Cell::new(0); groups.len()];
     for call in calls.all.iter().filter(|call| call.count.is_known()) {
         for work in calls.work_of(call, trace) {
-            let (flops, bytes, ns) = amounts.entry((position(work), work.shape(), work.context_id())).or_default();
+            let Some((group, _, (_, totals))) = groups.get_full_mut(&(work.shape(), work.context_id())) else {
+                continue;
+            };
+            let position = position(work);
+            let index = partition_near(totals, &places[group], |total| total.position < position);
+            let Some(total) = totals.get_mut(index).filter(|total| total.position == position) else { continue };
+            let (flops, bytes, ns) = total.amounts.get_or_insert_default();
             *ns = ns.saturating_add(work.self_ns());
             if work.row == call.main {
                 *flops += call.count.flops.unwrap_or(0) as f64;
@@ -97,108 +147,75 @@ fn amounts(trace: &Trace, position: impl Fn(Event<'_>) -> Option<u32>) -> Result
             }
         }
     }
-    Ok(amounts)
+    Ok(())
 }
 
-/// The level, the name, and for an HLO op what it does and its scope. The rows are sorted by these.
-type Label<'a> = (&'static str, Option<&'a str>, Option<&'a str>, Option<&'a str>);
-
-/// A row, or a part of one. A long trace has millions, so each has its label as an index.
-struct Total {
-    label: u32,
-    position: Option<u32>,
-    ns: i64,
-    events: i64,
-    amounts: Option<Amounts>,
-}
-
-impl Total {
-    /// Adds another part if it is of the same row, and tells whether it is.
-    fn absorb(&mut self, other: &Self) -> bool {
-        let is_same = (self.label, self.position) == (other.label, other.position);
-        if is_same {
-            self.ns = self.ns.saturating_add(other.ns);
-            self.events += other.events;
-            let sum = |a: Amounts, b: Amounts| (a.0 + b.0, a.1 + b.1, a.2.saturating_add(b.2));
-            self.amounts = self.amounts.into_iter().chain(other.amounts).reduce(sum);
-        }
-        is_same
-    }
-}
-
-/// The rows so far, by label and then by position.
-#[derive(Default)]
-struct Totals<'a>(IndexMap<Label<'a>, Vec<Total>, foldhash::fast::RandomState>);
-
-impl<'a> Totals<'a> {
-    fn index_of(&mut self, label: Label<'a>) -> u32 {
-        let entry = self.0.entry(label);
-        let index = entry.index() as u32;
-        entry.or_default();
-        index
-    }
-
-    fn add(&mut self, part: Total) {
-        let rows = &mut self.0[part.label as usize];
-        if !rows.last_mut().is_some_and(|last| last.absorb(&part)) {
-            rows.push(part);
+/// The rows that belong to no step: all host work if there is no device work, and the waits for compilation.
+fn outside_steps<'a>(
+    trace: &'a Trace,
+    on_device: bool,
+    position: impl Fn(Event<'_>) -> Option<u32>,
+) -> Vec<(Label<'a>, Total)> {
+    let mut found = Vec::new();
+    if !on_device {
+        let in_focus = |event: Event<'_>| trace.input.focus().and_then(|_| position(event));
+        for (event, totals) in groups(trace, HOST_WORK, in_focus).into_values() {
+            let label = (HOST, event.op().or(Some(event.name())), None, None);
+            found.extend(totals.iter().map(|total| (label, Total::outside_steps(total.ns, total.events))));
         }
     }
-
-    fn add_outside_steps(&mut self, level: &'static str, name: Option<&'a str>, ns: i64, events: i64) {
-        let label = self.index_of((level, name, None, None));
-        self.add(Total { label, position: None, ns, events, amounts: None });
-    }
+    let stalls = trace.stalls();
+    let windows = steps::windows(trace);
+    let compilations =
+        stalls.all.iter().filter(|it| it.cause == StallCause::Compile && windows.within(it.start, it.end) > 0);
+    found.extend(compilations.map(|it| ((COMPILE, None, None, None), Total::outside_steps(stalls.idle_during(it), 1))));
+    found
 }
 
 pub(crate) fn of(trace: &Trace) -> Result<Rows> {
     let on_device = trace.lines_with(DEVICE_WORK).next().is_some();
     let positions: HashMap<_, u32> = steps::of(trace).iter().map(|step| step.step).zip(0..).collect();
-    let kinds = if on_device { DEVICE_WORK } else { KindSet::of(&[Kind::Op]) };
     let position = |event: Event<'_>| positions.get(&event.step()?).copied();
+    let mut groups = groups(trace, if on_device { DEVICE_WORK } else { KindSet::of(&[Kind::Op]) }, position);
+    add_amounts(&mut groups, trace, position)?;
+    let others = outside_steps(trace, on_device, position);
+
     let identities: Vec<_> = trace.contexts.iter().map(|context| hlo_identity(trace, context)).collect();
-    let amounts = amounts(trace, position)?;
-    // Each row's parts must be neighbours for `Totals::add`, and sums of floats depend on their order.
-    let mut found = Vec::from_iter(groups(trace, kinds, position));
-    found.sort_unstable_by_key(|&((position, ..), (event, ..))| (position, event.row));
-
-    let mut totals = Totals::default();
-    let mut labels = HashMap::default();
-    for (key @ (position, shape, context), (event, ns, events)) in found {
-        let new = || labels_of(event, on_device, identities[context].as_deref()).map(|label| totals.index_of(label));
-        let amounts = amounts.get(&key).copied();
-        for label in *labels.entry((shape, context)).or_insert_with(new) {
-            totals.add(Total { label, position, ns, events, amounts });
+    let mut parts: HashMap<Label<'_>, Vec<&[Total]>> = HashMap::default();
+    for (event, totals) in groups.values() {
+        for label in labels_of(*event, on_device, identities[event.context_id()].as_deref()) {
+            parts.entry(label).or_default().push(totals);
         }
     }
-    if !on_device {
-        let in_focus = |event: Event<'_>| trace.input.focus().and(position(event));
-        for (event, ns, events) in groups(trace, HOST_WORK, in_focus).into_values() {
-            totals.add_outside_steps(HOST, event.op().or(Some(event.name())), ns, events);
+    others.iter().for_each(|(label, total)| parts.entry(*label).or_default().push(std::slice::from_ref(total)));
+    let labelled = Vec::from_iter(parts).into_par_iter().map(|(label, parts)| match parts[..] {
+        [only] => (label, Cow::Borrowed(only)),
+        _ => {
+            let mut totals = parts.concat();
+            add_up(&mut totals);
+            totals.shrink_to_fit();
+            (label, Cow::Owned(totals))
         }
-    }
-    let stalls = trace.stalls();
-    let windows = steps::windows(trace);
-    for stall in stalls.all.iter().filter(|it| it.cause == StallCause::Compile && windows.within(it.start, it.end) > 0)
-    {
-        totals.add_outside_steps(COMPILE, None, stalls.idle_during(stall), 1);
-    }
+    });
+    let mut labelled: Vec<_> = labelled.collect();
+    labelled.sort_unstable_by_key(|&(label, _)| label);
 
-    totals.0.sort_unstable_keys();
-    let all = Vec::from_iter(totals.0.iter().flat_map(|(label, rows)| rows.iter().map(move |row| (label, row))));
-    Ok(Rows::of_each(&all, |&(&(level, name, what, origin), &Total { position, ns, events, amounts, .. })| Work {
-        level,
-        name,
-        position,
-        on_device,
-        ns,
-        events,
-        what,
-        origin,
-        flops: amounts.map(|it| it.0),
-        bytes: amounts.map(|it| it.1),
-        counted_ns: amounts.map(|it| it.2),
-    }))
+    let rows = labelled.iter().flat_map(|&((level, name, what, origin), ref totals)| {
+        totals.iter().map(move |&Total { position, ns, events, amounts, .. }| Work {
+            level,
+            name,
+            position,
+            on_device,
+            ns,
+            events,
+            what,
+            origin,
+            flops: amounts.map(|it| it.0),
+            bytes: amounts.map(|it| it.1),
+            counted_ns: amounts.map(|it| it.2),
+        })
+    });
+    Ok(Rows::with_columns::<Work<'_>>(labelled.iter().map(|(_, totals)| totals.len()).sum(), rows, |_| true))
 }
 
 /// An event's label at each of the [`LEVELS`]. `identity` is that of its context.

@@ -1,6 +1,7 @@
 //! Turns the source's flow arrows, whose ends are a line and a time, into links between events.
 
 use planedb_schema::Link;
+use rayon::prelude::*;
 
 use super::forest::Forest;
 use crate::recording::{Anchor, Arrow, Warnings};
@@ -10,14 +11,9 @@ pub(super) fn bind(arrows: &[Arrow], origin_ns: i128, forest: Forest<'_>, warnin
         let ps = i64::try_from((ns - origin_ns) * 1000).ok()?;
         if next { forest.next_from(line, ps) } else { forest.open_at(line, ps) }
     };
-    let mut links = Vec::new();
-    let mut loose = 0;
-    for arrow in arrows {
-        match event(arrow.from).zip(event(arrow.to)) {
-            Some((from, to)) => links.extend((from != to).then_some(Link { from, to, kind: arrow.kind })),
-            None => loose += 1,
-        }
-    }
-    warnings.loose_flows(loose);
+    let bind = |arrow: &Arrow| Some(Link { from: event(arrow.from)?, to: event(arrow.to)?, kind: arrow.kind });
+    let mut links: Vec<_> = arrows.par_iter().filter_map(bind).collect();
+    warnings.loose_flows(arrows.len() - links.len());
+    links.retain(|link| link.from != link.to);
     links
 }

@@ -22,6 +22,9 @@ pub(super) fn link_backward(forest: Forest<'_>, links: &mut Vec<Link>) -> Vec<Ca
         _ => row,
     };
     let is_backward = |link: &&Link| link.kind == LinkKind::Backward;
+    if backward.is_empty() && !links.iter().any(|link| is_backward(&link)) {
+        return Vec::new();
+    }
 
     let mut linked: HashSet<_> = links.iter().filter(is_backward).map(|link| outer(link.to)).collect();
     let forward_ops = ForwardOps::new(forest, &forward);

@@ -8,6 +8,7 @@ use planedb_schema::{Events, Link, LinkKind, NO_EVENT, UNTIMED};
 use rayon::prelude::*;
 
 use super::nest::Threads;
+use super::pieces::Pieces;
 use super::rows;
 use crate::recording::{Recording, Region, Shapes, Side, Track};
 
@@ -18,7 +19,7 @@ const MAX_LINKS_OF_ONE_KEY: usize = 4096;
 /// Gives the links between rows, some perhaps twice.
 pub(super) fn connect(recording: &mut Recording, threads: &Threads, events: &Events, parents: &[u32]) -> Vec<Link> {
     let ((mut links, mut skipped), members) = rayon::join(
-        || match_ports(&recording.shapes, events),
+        || match_ports(&recording.tracks, &recording.shapes, events),
         || region_members(threads, &recording.shapes, events, parents),
     );
     links.par_sort_unstable();
@@ -35,29 +36,40 @@ pub(super) fn connect(recording: &mut Recording, threads: &Threads, events: &Eve
     links
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Endpoint {
-    key: (u8, LinkKind, [i64; 4]),
+    rule: u8,
+    kind: LinkKind,
+    key: [i64; 4],
     side: Side,
     row: u32,
 }
 
+impl Default for Endpoint {
+    fn default() -> Self {
+        Self { rule: 0, kind: LinkKind::Context, key: [0; 4], side: Side::Producer, row: 0 }
+    }
+}
+
 /// Links each producer to each consumer of its key. Also gives how many keys were skipped.
-fn match_ports(shapes: &Shapes, events: &Events) -> (Vec<Link>, usize) {
+fn match_ports(tracks: &[Track], shapes: &Shapes, events: &Events) -> (Vec<Link>, usize) {
     let ports = shapes.map(|_, hints| &hints.ports[..]);
-    let endpoints = events.shape.par_iter().enumerate().flat_map_iter(|(row, &shape)| {
-        ports[shape as usize].iter().map(move |port| {
+    if ports.iter().all(|ports| ports.is_empty()) {
+        return (Vec::new(), 0);
+    }
+    let endpoints_of = |row: usize| {
+        ports[events.shape[row] as usize].iter().map(move |port| {
             let mut key = port.key.map(|part| part.resolve(events.numbers_of(row)).as_i64().unwrap_or(i64::MIN));
             key[0] &= port.mask;
-            Endpoint { key: (port.rule, port.kind, key), side: port.side, row: row as u32 }
+            Endpoint { rule: port.rule, kind: port.kind, key, side: port.side, row: row as u32 }
         })
-    });
-    let mut endpoints: Vec<_> = endpoints.collect();
+    };
+    let mut endpoints = Pieces::of(tracks).collect(|piece| piece.rows.clone().flat_map(endpoints_of));
     endpoints.par_sort();
 
     let mut links = Vec::new();
     let mut skipped = 0;
-    for group in endpoints.chunk_by(|a, b| a.key == b.key) {
+    for group in endpoints.chunk_by(|a, b| (a.rule, a.kind, a.key) == (b.rule, b.kind, b.key)) {
         let (producers, consumers) = group.split_at(group.partition_point(|end| end.side == Side::Producer));
         if producers.len().saturating_mul(consumers.len()) > MAX_LINKS_OF_ONE_KEY {
             skipped += 1;
@@ -65,7 +77,7 @@ fn match_ports(shapes: &Shapes, events: &Events) -> (Vec<Link>, usize) {
         }
         for consumer in consumers {
             let others = producers.iter().filter(|producer| producer.row != consumer.row);
-            links.extend(others.map(|producer| Link { from: producer.row, to: consumer.row, kind: consumer.key.1 }));
+            links.extend(others.map(|producer| Link { from: producer.row, to: consumer.row, kind: consumer.kind }));
         }
     }
     (links, skipped)

@@ -14,7 +14,7 @@
 use foldhash::HashMap;
 use planedb_schema::{Events, Field, Kind, Link, LinkKind, NO_EVENT, UNTIMED, Value};
 
-use super::rows;
+use super::pieces::{Piece, Pieces};
 use crate::graphs::Windows;
 use crate::recording::{Recording, Warnings};
 
@@ -26,7 +26,7 @@ const SKEW_PS: i64 = 1_000_000_000;
 const REUSE_AFTER_PS: i64 = 1_000_000_000_000;
 
 /// A call, or a piece of device work.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     correlation_id: i64,
     pid: i64,
@@ -229,18 +229,18 @@ fn entries(recording: &Recording, events: &Events, work: bool) -> Vec<Entry> {
         (if work { shape.launched } else { shape.kind == Kind::Runtime && !shape.launched }).then_some(id)
     });
     let processes = recording.processes();
-    let mut entries = Vec::new();
-    for line in recording.tracks.iter().map(|track| &track.line) {
+    let ids = &ids;
+    let mut entries = Pieces::of(&recording.tracks).collect(|Piece { line, rows }| {
         let plane = line.plane;
         // Hosts that have names and no pids are still different processes, unless they are planes of one XSpace.
         let stand_in = if work || recording.is_one_process { UNKNOWN } else { UNKNOWN + 1 + i64::from(plane) };
         let pid = processes[plane as usize].unwrap_or(stand_in);
-        entries.extend(rows::of(line).filter_map(|row| {
+        rows.clone().filter_map(move |row| {
             let correlation_id =
                 ids[events.shape[row] as usize]?.resolve(events.numbers_of(row)).as_i64().unwrap_or(UNKNOWN);
             Some(Entry { correlation_id, pid, start_ps: events.start_ps[row], row: row as u32, plane })
-        }));
-    }
+        })
+    });
     entries.sort();
     entries
 }

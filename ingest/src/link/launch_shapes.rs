@@ -1,10 +1,12 @@
 //! Corrects the grids and occupancies that profilers get wrong. The recorded values stay in each kernel's stats.
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use planedb_schema::gpu::{LaunchShape, Properties};
 use planedb_schema::{Events, Field, Kind, Shape, Value};
+use rayon::prelude::*;
 
-use super::rows;
+use super::pieces::{Piece, Pieces};
 use crate::recording::Recording;
 
 const GRID: [Field; 3] = [Field::GridX, Field::GridY, Field::GridZ];
@@ -67,24 +69,43 @@ fn compute_occupancies(recording: &mut Recording, events: &mut Events) {
         Properties::of(source, index, plane.device?, |id| &texts[id]).sm_limits()
     };
     let limits: Vec<_> = planes.iter().enumerate().map(limits_of).collect();
-    let mut variants = HashMap::default();
-    for line in tracks.iter().map(|track| &track.line).filter(|line| planes[line.plane as usize].device.is_some()) {
+    let is_kernel = shapes.map(|shape, _| shape.kind == Kind::Kernel);
+
+    // Each piece first gives its kernels new shapes of its own, which it numbers after the shapes that exist.
+    let first_new = shapes.shapes.len() as u32;
+    let pieces = Pieces::of(tracks);
+    let Events { shape: column, first_number, numbers, .. } = events;
+    let wanted = pieces.with(column).map(|(Piece { line, rows }, column)| {
+        let mut wanted = IndexSet::<_, foldhash::fast::RandomState>::default();
         let limits = limits[line.plane as usize];
-        for row in rows::of(line) {
-            let old = events.shape[row];
-            let shape = &shapes.shapes[old as usize];
-            let numbers = events.numbers_of(row);
-            let recorded = shape.field(Field::OccupancyPct, numbers).as_f64();
-            if shape.kind != Kind::Kernel || recorded > Some(0.0) || recorded.is_none() && limits.is_none() {
+        let is_device = planes[line.plane as usize].device.is_some();
+        for (row, old) in rows.clone().zip(column).filter(|(_, old)| is_device && is_kernel[**old as usize]) {
+            let field = |field| shapes.shapes[*old as usize].field(field, &numbers[first_number[row] as usize..]);
+            let recorded = field(Field::OccupancyPct).as_f64();
+            if recorded > Some(0.0) || recorded.is_none() && limits.is_none() {
                 continue;
             }
-            let launch = limits.and_then(|_| LaunchShape::of(|field| shape.field(field, numbers).as_i64()));
-            events.shape[row] = *variants.entry((old, line.plane, launch)).or_insert_with(|| {
-                let occupancy = limits.zip(launch).and_then(|(limits, launch)| limits.occupancy_pct(launch));
-                shapes.add_variant(old, |shape, _| {
-                    set(shape, Field::OccupancyPct, occupancy.map_or(Value::Null, Value::float))
-                })
-            });
+            let launch = limits.and_then(|_| LaunchShape::of(|it| field(it).as_i64()));
+            *old = first_new + wanted.insert_full((*old, line.plane, launch)).0 as u32;
         }
-    }
+        wanted
+    });
+    let wanted: Vec<_> = wanted.collect();
+
+    let mut variants = HashMap::default();
+    let mut variant_of = |key @ (old, plane, launch): (u32, u32, _)| {
+        *variants.entry(key).or_insert_with(|| {
+            let occupancy =
+                limits[plane as usize].zip(launch).and_then(|(limits, launch)| limits.occupancy_pct(launch));
+            shapes.add_variant(old, |shape, _| {
+                set(shape, Field::OccupancyPct, occupancy.map_or(Value::Null, Value::float))
+            })
+        })
+    };
+    let made = Vec::from_iter(wanted.into_iter().map(|keys| Vec::from_iter(keys.into_iter().map(&mut variant_of))));
+    pieces.with(column).zip(made).filter(|(_, made)| !made.is_empty()).for_each(|((_, column), made)| {
+        for shape in column.iter_mut().filter(|shape| **shape >= first_new) {
+            *shape = made[(*shape - first_new) as usize];
+        }
+    });
 }

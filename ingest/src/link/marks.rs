@@ -17,7 +17,9 @@
 use foldhash::{HashMap, HashSet};
 use planedb_schema::serving::Belongs;
 use planedb_schema::{Events, UNTIMED};
+use rayon::prelude::*;
 
+use super::pieces::Pieces;
 use super::rows;
 use super::schedule::Schedule;
 use super::steps::DISPUTED;
@@ -51,23 +53,26 @@ impl Marks {
     ) -> Option<Self> {
         let best = recording.shapes.hints.iter().filter_map(|hints| hints.step).min_by_key(precedence)?;
         let marks = recording.shapes.map(|_, hints| hints.step.filter(|mark| precedence(mark) == precedence(&best)));
-        let rows = (0..events.shape.len()).filter_map(|row| {
+        let mark_of = |row: usize| {
             let step = match marks[events.shape[row] as usize]? {
                 StepMark::Numbered(number) | StepMark::Member(number) => number.resolve(events.numbers_of(row)),
                 StepMark::Named(_) | StepMark::Unnumbered => return Some((row as u32, 0)),
             };
             Some((row as u32, step.as_i64().filter(|&step| step > DISPUTED)?))
-        });
-        let mut rows: Vec<_> = rows.collect();
+        };
+        let mut rows = Pieces::of(&recording.tracks).collect(|piece| piece.rows.clone().filter_map(mark_of));
         let are_spans = !matches!(best, StepMark::Member(_));
         let plane =
             |row: u32| recording.tracks[recording.tracks.partition_point(|it| it.line.rows.end <= row)].line.plane;
-        rows.retain(|&(row, _)| {
-            let start_ps = events.start_ps[row as usize];
-            let dur_ps = events.dur_ps[row as usize];
-            !are_spans || start_ps == UNTIMED || !windows.is_capturing(plane(row), start_ps, start_ps + dur_ps)
-        });
-        let role = |row: u32| recording.shapes.hints[events.shape[row as usize] as usize].step_role;
+        if are_spans {
+            rows.retain(|&(row, _)| {
+                let start_ps = events.start_ps[row as usize];
+                let dur_ps = events.dur_ps[row as usize];
+                start_ps == UNTIMED || !windows.is_capturing(plane(row), start_ps, start_ps + dur_ps)
+            });
+        }
+        let roles = recording.shapes.map(|_, hints| hints.step_role);
+        let role = |row: u32| roles[events.shape[row as usize] as usize];
         match best {
             StepMark::Named(_) => {
                 let belongs = |row: u32| match marks[events.shape[row as usize] as usize] {
@@ -83,7 +88,9 @@ impl Marks {
                 rows = outermost(&rows, schedule, events).into_iter().zip(0..).collect();
             }
             StepMark::Member(_) => {
-                let groups = |wanted| HashSet::from_iter(rows.iter().filter(|it| role(it.0) == wanted).map(|it| it.1));
+                let groups = |wanted| -> HashSet<_> {
+                    rows.par_iter().filter(|it| role(it.0) == wanted).map(|it| it.1).collect()
+                };
                 let [on_devices, of_input] = [StepRole::DeviceSpan, StepRole::InputPipeline].map(groups);
                 rows.retain(|(_, step)| on_devices.contains(step) || on_devices.is_empty() && !of_input.contains(step));
             }

@@ -22,6 +22,7 @@ mod launch;
 mod launch_shapes;
 mod marks;
 mod nest;
+mod pieces;
 mod refine;
 mod rows;
 mod schedule;
@@ -30,7 +31,7 @@ mod streams;
 mod tree;
 
 use planedb_schema::{
-    Events, Extent, Graphs, LINK_VERSION, Line, Link, LinkKind, LinkedTrace, Summary, floor_ns, remove_environment,
+    Events, Extent, Graphs, LINK_VERSION, Link, LinkKind, LinkedTrace, Summary, floor_ns, remove_environment,
 };
 use rayon::prelude::*;
 
@@ -39,7 +40,7 @@ use self::schedule::{Carries, Cause, Schedule};
 use crate::Error;
 use crate::graphs::{self, Windows};
 use crate::ranks::rank_in_name;
-use crate::recording::{Recording, Shapes};
+use crate::recording::Recording;
 
 /// Links a recording. One with no wall clock starts at `start_time_ns`, else when it was ingested.
 pub(crate) fn link(
@@ -98,7 +99,7 @@ pub(crate) fn link(
     links.dedup();
 
     let Recording { format, texts, planes, tracks, shapes, mut source, mut warnings, .. } = recording;
-    let lines: Vec<_> = tracks.into_par_iter().map(|track| measure(track.line, &shapes, &events)).collect();
+    let lines = rows::measure(tracks, &shapes, &events);
     let extent = lines.iter().filter_map(|line| line.extent).reduce(Extent::union);
     warnings.add("no_events", usize::from(events.id.is_empty()), "The trace has no events.");
 
@@ -120,14 +121,4 @@ pub(crate) fn link(
         graphs::pair(&mut trace, &[]);
     }
     Ok(trace)
-}
-
-/// Fills in what the index needs to know of a line's events.
-fn measure(line: Line, shapes: &Shapes, events: &Events) -> Line {
-    let rows = rows::of(&line);
-    Line {
-        extent: Extent::of(&events.start_ps[rows.clone()], &events.dur_ps[rows.clone()]),
-        kinds: events.shape[rows].iter().map(|&shape| shapes.shapes[shape as usize].kind).collect(),
-        ..line
-    }
 }

@@ -25,19 +25,25 @@ impl Threads {
     pub(super) fn of(tracks: &[Track], events: &Events) -> Self {
         let mut tracks: Vec<_> = tracks.iter().collect();
         tracks.sort_by_key(|track| track.thread);
-        let mut order = Vec::with_capacity(events.shape.len());
-        let mut ranges = Vec::new();
-        for lines in tracks.chunk_by(|a, b| a.thread == b.thread) {
-            let first = order.len();
+        let mut order = vec![0; events.shape.len()];
+        let mut rest = &mut order[..];
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        let threads = tracks.chunk_by(|a, b| a.thread == b.thread).map(|lines| {
+            let first = ranges.last().map_or(0, |last| last.end);
+            let count = lines.iter().map(|track| track.line.rows.len()).sum();
+            ranges.push(first..first + count);
+            (lines, rows::split_off(&mut rest, count))
+        });
+        Vec::from_iter(threads).into_par_iter().with_max_len(1).for_each(|(lines, order)| {
+            let mut places = order.iter_mut();
             for track in lines {
-                order.extend(track.line.rows.clone());
+                track.line.rows.clone().zip(&mut places).for_each(|(row, place)| *place = row);
             }
             if lines.len() > 1 {
-                let key = |&row: &u32| rows::sort_key(events.start_ps[row as usize], events.dur_ps[row as usize]);
-                order[first..].sort_by_key(key);
+                order
+                    .par_sort_by_key(|&row| rows::sort_key(events.start_ps[row as usize], events.dur_ps[row as usize]));
             }
-            ranges.push(first..order.len());
-        }
+        });
         Self { order, ranges }
     }
 

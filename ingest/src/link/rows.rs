@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use planedb_schema::{Events, Line, UNTIMED};
+use planedb_schema::{Events, Extent, KindSet, Line, UNTIMED};
 use rayon::prelude::*;
 
+use super::pieces::ROWS_IN_A_PIECE;
 use crate::Error;
-use crate::recording::{Batch, Recording};
+use crate::recording::{Batch, Recording, Shapes, Track};
 
 /// Rows and slots are counted in 32 bits, and Parquet's integers are signed.
 const MAX_EVENTS: usize = i32::MAX as usize;
@@ -65,15 +66,16 @@ impl<'a> RowsMut<'a> {
 
     /// Equal spans keep the source's order.
     fn sort(self) {
-        let keys = self.start_ps.iter().zip(&*self.dur_ps).map(|(&start, &dur)| sort_key(start, dur));
-        if keys.clone().is_sorted() {
+        let key = |row: u32| sort_key(self.start_ps[row as usize], self.dur_ps[row as usize]);
+        let rows = 0..self.shape.len() as u32;
+        if rows.clone().is_sorted_by_key(key) {
             return;
         }
-        let mut order: Vec<_> = keys.zip(0u32..).collect();
-        order.par_sort();
-        fn permute<T: Copy, K>(column: &mut [T], order: &[(K, u32)]) {
-            let sorted: Vec<_> = order.iter().map(|(_, row)| column[*row as usize]).collect();
-            column.copy_from_slice(&sorted);
+        let mut order = Vec::from_iter(rows);
+        order.par_sort_by_key(|&row| key(row));
+        fn permute<T: Copy + Send + Sync>(column: &mut [T], order: &[u32]) {
+            let sorted: Vec<_> = order.par_iter().map(|&row| column[row as usize]).collect();
+            column.par_iter_mut().zip(sorted).for_each(|(place, value)| *place = value);
         }
         permute(self.start_ps, &order);
         permute(self.dur_ps, &order);
@@ -82,7 +84,7 @@ impl<'a> RowsMut<'a> {
     }
 }
 
-fn split_off<'a, T>(slice: &mut &'a mut [T], count: usize) -> &'a mut [T] {
+pub(super) fn split_off<'a, T>(slice: &mut &'a mut [T], count: usize) -> &'a mut [T] {
     let head;
     (head, *slice) = std::mem::take(slice).split_at_mut(count);
     head
@@ -131,4 +133,24 @@ pub(super) fn gather(recording: &mut Recording, origin_ns: i128) -> Result<Event
     });
     lines.collect::<Vec<_>>().into_par_iter().for_each(RowsMut::sort);
     Ok(Events { numbers, ..events })
+}
+
+/// Gives the lines, with what the index needs to know of their events.
+pub(super) fn measure(tracks: Vec<Track>, shapes: &Shapes, events: &Events) -> Vec<Line> {
+    let kinds = shapes.map(|shape, _| KindSet::of(&[shape.kind]).0);
+    let measure = |Track { line, .. }| {
+        let starts = &events.start_ps[of(&line)];
+        let starts = &starts[..starts.partition_point(|&start| start != UNTIMED)];
+        let ends = starts.par_chunks(ROWS_IN_A_PIECE).zip(events.dur_ps[of(&line)].par_chunks(ROWS_IN_A_PIECE));
+        let ends = ends.map(|(starts, durs)| starts.iter().zip(durs).fold(i64::MIN, |end, it| end.max(it.0 + it.1)));
+        let kinds = events.shape[of(&line)]
+            .par_chunks(ROWS_IN_A_PIECE)
+            .map(|shapes| shapes.iter().fold(0, |all, &shape| all | kinds[shape as usize]));
+        Line {
+            extent: ends.max().map(|end_ps| Extent { start_ps: starts[0], end_ps }),
+            kinds: KindSet(kinds.reduce(|| 0, |a, b| a | b)),
+            ..line
+        }
+    };
+    tracks.into_par_iter().map(measure).collect()
 }

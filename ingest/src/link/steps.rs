@@ -10,10 +10,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use planedb_schema::{Context, Events, Kind, NO_STEP, UNTIMED};
+use planedb_schema::{Context, Events, Kind, Line, NO_STEP, UNTIMED};
+use rayon::prelude::*;
 
 use super::infer::{self, Inferred};
 use super::marks::Marks;
+use super::pieces::{Piece, Pieces};
 use super::rows;
 use super::schedule::{Carries, Schedule};
 use crate::graphs::Windows;
@@ -39,7 +41,7 @@ pub(super) fn assign<'a>(
     schedule: &Schedule<'_>,
     events: &Events,
     windows: &Windows,
-    context_of: &dyn Fn(u32) -> &'a Context,
+    context_of: &(impl Fn(u32) -> &'a Context + Sync),
 ) -> Steps {
     if let Some(marks) = Marks::find(recording, schedule, events, windows) {
         return from_marks(recording, schedule, events, marks);
@@ -98,17 +100,22 @@ fn outermost_members(recording: &Recording, events: &Events, steps: &[i64]) -> V
         is_host_work.then(|| (!recording.texts[shape.name].contains("Step#"), shape.kind != Kind::Annotation))
     });
     let is_device_span = recording.shapes.map(|_, hints| hints.step_role == StepRole::DeviceSpan);
-    let mut best = BTreeMap::new();
-    for row in (0..steps.len()).filter(|&row| steps[row] != NO_STEP && events.start_ps[row] != UNTIMED) {
+    let rank_of = |row: usize| {
         let shape = events.shape[row] as usize;
         let device_span = is_device_span[shape].then_some(events.dur_ps[row]);
-        if device_span.is_none() && unlikeliness[shape].is_none() {
-            continue;
-        }
         let time = rows::sort_key(events.start_ps[row], events.dur_ps[row]);
-        let rank = (Reverse(device_span), unlikeliness[shape], time, row as u32);
-        best.entry(steps[row]).and_modify(|best| *best = rank.min(*best)).or_insert(rank);
+        let may_stand = device_span.is_some() || unlikeliness[shape].is_some();
+        (may_stand && steps[row] != NO_STEP && events.start_ps[row] != UNTIMED)
+            .then_some((steps[row], (Reverse(device_span), unlikeliness[shape], time, row as u32)))
+    };
+    fn least_by_step<R: Copy + Ord>(ranks: impl Iterator<Item = (i64, R)>) -> BTreeMap<i64, R> {
+        let mut least = BTreeMap::new();
+        ranks.for_each(|(step, rank)| _ = least.entry(step).and_modify(|it| *it = rank.min(*it)).or_insert(rank));
+        least
     }
+    let pieces = Pieces::of(&recording.tracks);
+    let best: Vec<_> = pieces.par_iter().map(|piece| least_by_step(piece.rows.clone().filter_map(rank_of))).collect();
+    let best = least_by_step(best.into_iter().flatten());
     best.into_values().map(|(.., row)| row).collect()
 }
 
@@ -151,13 +158,12 @@ fn assign_by_time(
     let is_host_work =
         recording.shapes.map(|shape, _| !shape.launched && !matches!(shape.kind, Kind::Counter | Kind::Derived));
     let processes = recording.processes();
-    let lines = recording.tracks.iter().map(|track| &track.line);
-    let host_lines = lines.filter(|line| recording.planes[line.plane as usize].device.is_none());
-    let host_lines = host_lines.map(|line| (line, processes[line.plane as usize]));
+    let is_on_host = |line: &Line| recording.planes[line.plane as usize].device.is_none();
 
     let mut edges: HashMap<_, Vec<_>> = HashMap::default();
     let mut around_steps = HashSet::default();
-    for (line, process) in host_lines.clone() {
+    for line in recording.tracks.iter().map(|track| &track.line).filter(|line| is_on_host(line)) {
+        let process = processes[line.plane as usize];
         let on_line = &marks.rows[marks.rows.partition_point(|&(row, _)| row < line.rows.start)..];
         for &(row, step) in on_line.iter().take_while(|&&(row, _)| row < line.rows.end) {
             let start = events.start_ps[row as usize];
@@ -173,13 +179,14 @@ fn assign_by_time(
     }
     let calendars: HashMap<_, _> = edges.into_iter().map(|(pid, edges)| (pid, Calendar::new(edges))).collect();
 
-    let mut open_step = vec![NO_STEP; steps.len()];
-    for (line, process) in host_lines {
-        let Some(calendar) = calendars.get(&process) else { continue };
-        for row in rows::of(line).filter(|&row| steps[row] == NO_STEP && is_host_work[events.shape[row] as usize]) {
-            open_step[row] = calendar.step_at(events.start_ps[row]);
+    let mut open_step = vec![0; steps.len()];
+    Pieces::of(&recording.tracks).with(&mut open_step).for_each(|(Piece { line, rows }, open_step)| {
+        let calendar = calendars.get(&processes[line.plane as usize]).filter(|_| is_on_host(line));
+        for (row, open) in rows.clone().zip(open_step) {
+            let calendar = calendar.filter(|_| steps[row] == NO_STEP && is_host_work[events.shape[row] as usize]);
+            *open = calendar.map_or(NO_STEP, |calendar| calendar.step_at(events.start_ps[row]));
         }
-    }
+    });
     // An event around a step may start at the same moment, but is no part of it.
     around_steps.into_iter().for_each(|row| open_step[row as usize] = NO_STEP);
 

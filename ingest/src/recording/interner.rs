@@ -42,6 +42,10 @@ impl Interner {
         Arc::clone(&self.0.keys()[id.0 as usize])
     }
 
+    pub(crate) fn count(&self) -> u32 {
+        self.0.len() as u32
+    }
+
     pub(crate) fn longest(&self) -> usize {
         self.0.keys().map(|text| text.len()).max().unwrap_or(0)
     }

@@ -130,6 +130,12 @@ pub(crate) struct Shapes {
 }
 
 impl Shapes {
+    /// Makes room for this many shapes, and for the variants that the linker usually adds.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.shapes.reserve(2 * count);
+        self.hints.reserve(2 * count);
+    }
+
     pub(crate) fn add(&mut self, shape: Shape, hints: Hints) -> u32 {
         self.shapes.push(shape);
         self.hints.push(hints);

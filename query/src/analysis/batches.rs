@@ -53,7 +53,10 @@ impl Builder {
         let cells = (0..count).map(|row| column.map_or(Cell::Null, |column| column.cell(row)));
         match self {
             Self::OfTrace(_) => {}
-            Self::Integers(values) => values.extend(cells.map(Cell::integer)),
+            Self::Integers(values) => match column.and_then(Column::integers).filter(|all| all.len() == count) {
+                Some(all) => values.append_slice(all),
+                None => values.extend(cells.map(Cell::integer)),
+            },
             Self::Floats(values) => values.extend(cells.map(Cell::float)),
             Self::Texts { distinct, positions } => {
                 let first = distinct.len();

@@ -17,6 +17,7 @@ use std::ops::Range;
 use parquet::basic::Encoding::{DELTA_BINARY_PACKED as DELTA, PLAIN};
 use parquet::errors::Result as ParquetResult;
 use planedb_schema::{Events, Extent, Kind, Line, NO_EVENT, NO_STEP, Shape, UNTIMED};
+use rayon::prelude::*;
 
 use super::numbers::{Channels, VaryingSlots};
 use super::parquet_file::{self, AnyColumn, Column, ColumnSpec, ParquetFile};
@@ -77,7 +78,7 @@ pub(crate) fn plan_blocks(lines: &[Line]) -> Vec<Range<usize>> {
 
 /// The coarsest of a microsecond, a nanosecond and a picosecond that holds every time exactly.
 pub(super) fn tick_ps(events: &Events) -> i64 {
-    let times = || events.start_ps.iter().filter(|&&start| start != UNTIMED).chain(&events.dur_ps);
+    let times = || events.start_ps.par_iter().filter(|&&start| start != UNTIMED).chain(&events.dur_ps);
     if times().all(|time| time % 1_000_000 == 0) {
         1_000_000
     } else if times().all(|time| time % 1000 == 0) {

@@ -6,6 +6,7 @@
 //! the last fifth of that time.
 
 use std::cell::Cell;
+use std::ops::RangeInclusive;
 
 use planedb_schema::{Kind, KindSet, LinkKind, NO_EVENT};
 
@@ -34,9 +35,9 @@ pub(super) struct Walk<'a> {
     threads: Threads<'a>,
     streams: Streams<'a>,
     /// The ends of device work, sorted.
-    device_ends: Vec<(i64, u32)>,
+    device_ends: Vec<End>,
     /// The ends of the step's device work and outermost host events, each with the next start on its line, sorted.
-    pauses: Vec<(i64, u32, i64)>,
+    pauses: Vec<Pause>,
     main_thread: Option<usize>,
     /// Each event is visited only once, which breaks cycles among events of zero length.
     is_visited: Vec<bool>,
@@ -48,16 +49,61 @@ pub(super) struct Walk<'a> {
     place_in_ends: Cell<usize>,
 }
 
-/// The values of the column `class`.
-const CLASSES: [&str; 7] = ["host", "compute", "comm", "memory", "launch", "queue", "sync"];
+/// What a piece of the path is spent on, which is its column `class`.
+#[derive(Clone, Copy)]
+enum Spent {
+    Host,
+    Work(Class),
+    Launch,
+    Queue,
+    Sync,
+}
+
+impl Spent {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Work(class) => class.as_str(),
+            Self::Launch => "launch",
+            Self::Queue => "queue",
+            Self::Sync => "sync",
+        }
+    }
+}
 
 /// A [`PathPiece`] in an eighth of the room, since a long path has millions. It ends where the next one starts.
 struct Move {
     start: i64,
     /// The event's row, or [`NO_EVENT`].
     row: u32,
-    /// An index into [`CLASSES`].
-    class: u8,
+    class: Spent,
+}
+
+/// An end and its event's row.
+type End = (i64, u32);
+/// An end, its event's row, and the next start on that line.
+type Pause = (i64, u32, i64);
+
+/// The [`Walk::device_ends`] and the [`Walk::pauses`] in some time.
+fn ends_in(trace: &Trace, step: Option<i64>, time: RangeInclusive<i64>) -> (Vec<End>, Vec<Pause>) {
+    let mut device_ends = Vec::new();
+    let mut pauses = Vec::new();
+    for line in trace.lines_with(WORK) {
+        let is_device = trace.device_of(line).is_some();
+        let mut next_start = i64::MAX;
+        for event in trace.on(line, WORK).rev().filter(|event| is_device || event.is_root()) {
+            if time.contains(&event.end()) {
+                device_ends.extend(is_device.then(|| (event.end(), event.row)));
+                let is_own = step.is_none() || event.step() == step;
+                pauses.extend(is_own.then(|| (event.end(), event.row, next_start)));
+            }
+            next_start = event.start();
+        }
+    }
+    // Each line's are nearly in order already, which this sort makes use of.
+    device_ends.sort();
+    pauses.sort();
+    (device_ends, pauses)
 }
 
 impl<'a> Walk<'a> {
@@ -67,26 +113,8 @@ impl<'a> Walk<'a> {
     }
 
     pub(super) fn new(trace: &'a Trace, step: Option<i64>, mark: Option<Event<'a>>, start: i64, end: i64) -> Self {
-        let mut device_ends = Vec::new();
-        let mut pauses = Vec::new();
-        for line in trace.lines_with(WORK) {
-            let is_device = trace.device_of(line).is_some();
-            let mut next_start = i64::MAX;
-            for event in trace.on(line, WORK).rev() {
-                if is_device || event.parent().is_none() {
-                    if (start..=end).contains(&event.end()) {
-                        device_ends.extend(is_device.then(|| (event.end(), event.row)));
-                        let is_own = step.is_none() || event.step() == step;
-                        pauses.extend(is_own.then(|| (event.end(), event.row, next_start)));
-                    }
-                    next_start = event.start();
-                }
-            }
-        }
-        // Each line's are nearly in order already, which this sort makes use of.
-        device_ends.sort();
-        pauses.sort();
-        let threads = Threads::new(trace);
+        let ((device_ends, pauses), threads) =
+            rayon::join(|| ends_in(trace, step, start..=end), || Threads::new(trace));
         let is_visited = vec![false; trace.summary().events as usize];
         let main_thread = mark.map(|mark| threads.of(mark));
         let streams = Streams::new(trace);
@@ -132,7 +160,7 @@ impl<'a> Walk<'a> {
         let mut moves = std::mem::take(&mut self.moves);
         Ok(std::iter::from_fn(move || {
             let Move { start, row, class } = moves.pop()?;
-            let class = CLASSES[usize::from(class)];
+            let class = class.as_str();
             let dur_ns = moves.last().map_or(end, |next| next.start) - start;
             let piece = PathPiece { class, start_ns: trace.epoch(start), dur_ns, ..PathPiece::default() };
             Some(if row == NO_EVENT { piece } else { PathPiece::of(trace.at(row), class, piece) })
@@ -148,11 +176,11 @@ impl<'a> Walk<'a> {
     fn resume(&mut self) -> Place<'a> {
         while let Some((end, row, _)) = self.pauses.pop() {
             if end <= self.now && !self.is_visited[row as usize] {
-                self.spend("host", None, end);
+                self.spend(Spent::Host, None, end);
                 return self.go_to(self.trace.at(row));
             }
         }
-        self.spend("host", None, self.start);
+        self.spend(Spent::Host, None, self.start);
         Place::Nowhere
     }
 
@@ -161,18 +189,17 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds the time from `since` to `now` to the path, and moves `now` back to `since`.
-    fn spend(&mut self, class: &'static str, event: Option<Event<'a>>, since: i64) {
+    fn spend(&mut self, class: Spent, event: Option<Event<'a>>, since: i64) {
         let since = since.max(self.start);
         if since >= self.now {
             return;
         }
-        let class = CLASSES.iter().position(|&it| it == class).expect("every class is listed") as u8;
         self.moves.push(Move { start: since, row: event.map_or(NO_EVENT, |event| event.row), class });
         self.now = since;
     }
 
     fn leave_device_work(&mut self, work: Event<'a>) -> Place<'a> {
-        self.spend(work.class().map_or("compute", Class::as_str), Some(work), work.start());
+        self.spend(Spent::Work(work.class().unwrap_or(Class::Compute)), Some(work), work.start());
         let earlier = (work.line().rows.start..work.row).rev().map(|row| self.trace.at(row));
         let previous = earlier.into_iter().find(|event| event.class().is_some()).filter(|event| self.is_new(event));
         let launch = self.streams.origin(work);
@@ -181,11 +208,11 @@ impl<'a> Walk<'a> {
         let awaited = self.streams.awaited(work, ready).filter(|event| self.is_new(event));
         match (awaited, late, previous) {
             (Some(before), ..) | (None, None, Some(before)) => {
-                self.spend("queue", Some(work), before.end());
+                self.spend(Spent::Queue, Some(work), before.end());
                 self.go_to(before)
             }
             (None, Some(launch), _) => {
-                self.spend("launch", Some(work), launch.end());
+                self.spend(Spent::Launch, Some(work), launch.end());
                 self.go_to(launch)
             }
             (None, None, None) => self.main_thread.map_or(Place::Nowhere, Place::Thread),
@@ -197,23 +224,24 @@ impl<'a> Walk<'a> {
         let Some(slice) = self.threads.before(thread, self.now).filter(|slice| slice.end > self.start) else {
             return main.map_or(Place::Nowhere, Place::Thread);
         };
-        self.spend("host", None, slice.end);
+        self.spend(Spent::Host, None, slice.end);
         let event = self.trace.at(slice.row);
         if let Some(awaited) = self.awaited_by(event, thread, slice.start) {
-            self.spend("sync", Some(event), awaited.end());
+            self.spend(Spent::Sync, Some(event), awaited.end());
             return self.go_to(awaited);
         }
-        self.spend(event.class().map_or("host", Class::as_str), Some(event), slice.start);
+        self.spend(event.class().map_or(Spent::Host, Spent::Work), Some(event), slice.start);
 
         // An outermost event may be a task that another thread handed over.
-        let is_root_start =
-            slice.start == event.start() && event.parent().is_none() && Some(thread) != self.main_thread;
+        if slice.start != event.start() || Some(thread) == self.main_thread || !event.is_root() {
+            return Place::Thread(thread);
+        }
         let idle_since = self.threads.before(thread, self.now).map_or(i64::MIN, |slice| slice.end);
         let givers = event.causes(LinkKind::Context).chain(event.causes(LinkKind::Flow));
-        let givers = givers.filter(|giver| is_root_start && self.is_new(giver) && giver.end() > idle_since);
+        let givers = givers.filter(|giver| self.is_new(giver) && giver.end() > idle_since);
         match givers.filter(|giver| giver.device().is_none()).max_by_key(|giver| giver.end()) {
             Some(giver) => {
-                self.spend("host", None, giver.end());
+                self.spend(Spent::Host, None, giver.end());
                 self.go_to(giver)
             }
             None => Place::Thread(thread),
@@ -237,9 +265,12 @@ impl<'a> Walk<'a> {
             let latest = || ends.into_iter().find(|(_, row)| stream.is_none_or(|rows| rows.contains(row)));
             return copy.or(linked).or_else(|| Some(self.trace.at(latest()?.1))).filter(ended_meanwhile);
         }
-        let is_busy = event.class().is_some() || vocabulary::is_input(event.name());
-        if self.now - since < MIN_UNMARKED_WAIT_NS || is_busy || vocabulary::is_compilation(event.kind(), event.name())
-        {
+        let is_busy = || {
+            event.class().is_some()
+                || vocabulary::is_input(event.name())
+                || vocabulary::is_compilation(event.kind(), event.name())
+        };
+        if self.now - since < MIN_UNMARKED_WAIT_NS || is_busy() {
             return None;
         }
         let pauses = self.pauses[..self.pauses.partition_point(|&(end, ..)| end <= self.now)].iter().rev();

@@ -12,8 +12,10 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use planedb_schema::{Stat, TextId, UNTIMED, Value};
+use rayon::prelude::*;
 
 pub(super) use self::meaning::Role;
+pub(super) use self::merge::{Adopt, fork_count};
 pub(super) use self::places::{Id, LineKey, Places, PlaneKey};
 pub(super) use self::ranges::RangeKey;
 use self::ranges::Ranges;
@@ -85,7 +87,7 @@ impl Assembler {
         let mut shape = sketch.key.shape.clone();
         let mut hints = Hints::default();
         meaning::describe(sketch.key.role, &mut shape, &mut hints, &mut self.recording.texts);
-        hints.own = sketch.key.own.over(hints.own);
+        hints.own = sketch.key.own.unwrap_or_default().over(hints.own);
         let index = self.recording.shapes.add(shape, hints);
         self.known_shapes.insert(sketch.key.clone(), index);
         index
@@ -168,7 +170,7 @@ impl Assembler {
 
         let Self { mut recording, places, metadata, .. } = self;
         recording.has_wall_clock =
-            recording.has_wall_clock || recording.batches.iter().map(wall_clock_votes).sum::<i64>() >= 0;
+            recording.has_wall_clock || recording.batches.par_iter().map(wall_clock_votes).sum::<i64>() >= 0;
         recording.format = format;
         places.lay_out(&mut recording, metadata);
         recording
@@ -184,7 +186,7 @@ fn wall_clock_votes(batch: &Batch) -> i64 {
 /// CUPTI and Kineto write 0 for a time that was never set. It is a real one only if others are near it.
 fn mark_unset_times(batches: &mut [Batch]) {
     let zeros: BTreeSet<_> =
-        batches.iter().filter(|batch| batch.start.contains(&0)).map(|batch| batch.origin_ns).collect();
+        batches.par_iter().filter(|batch| batch.start.contains(&0)).map(|batch| batch.origin_ns).collect();
     let others = batches.iter().flat_map(|batch| {
         batch
             .start

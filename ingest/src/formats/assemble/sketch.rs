@@ -13,7 +13,7 @@ use crate::recording::Attribution;
 pub(in crate::formats) struct Key {
     pub role: Role,
     /// Attribution that the source states outright.
-    pub own: Attribution,
+    pub own: Option<Attribution>,
     pub shape: Shape,
 }
 
@@ -30,9 +30,7 @@ impl Hash for Key {
         state.write_u32(self.shape.name.0);
         self.shape.stats.iter().for_each(|stat| state.write_u64(bits(stat.value) ^ u64::from(stat.key.0) << 32));
         self.shape.fields.iter().for_each(|&(_, value)| state.write_u64(bits(value)));
-        if self.own != Attribution::default() {
-            self.own.hash(state);
-        }
+        self.own.iter().for_each(|own| own.hash(state));
     }
 }
 
@@ -50,7 +48,7 @@ impl Sketch {
         shape.stats.clear();
         shape.fields.clear();
         (shape.name, shape.slots) = (name, 0);
-        (self.key.role, self.key.own) = (role, Attribution::default());
+        (self.key.role, self.key.own) = (role, None);
         self.numbers.clear();
     }
 

@@ -1,24 +1,16 @@
-//! The hot loop: the array of events, scanned in parallel.
-//!
-//! A chunk starts at a guess: the first `},{` after some offset. It counts only if the chunk before it
-//! ends exactly there, and is otherwise scanned again from the true position.
+//! The hot loop: scans one chunk of the array of events.
 //!
 //! Events are grouped by their text with the numbers taken out. Only the first of each group is checked
 //! for being valid JSON, since the others are the same bytes.
 
 use indexmap::IndexMap;
 use planedb_schema::Value;
-use rayon::prelude::*;
 
+use super::chunks::Stop;
 use super::event::{self, MemberRole, Times};
 use super::repair::{self, Damage, Unreadable};
 use super::resume;
 use super::scan::{self, Cursor};
-use crate::content::Content;
-
-const CHUNK_BYTES: usize = 1 << 20;
-/// How many chunks each thread scans before their events are taken, which bounds the memory.
-const CHUNKS_IN_A_WAVE: usize = 8;
 
 pub(super) struct Event {
     pub group: u32,
@@ -36,59 +28,8 @@ pub(super) struct Chunk {
     pub damage: Damage,
 }
 
-/// Why a scan stopped, and where.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stop {
-    /// At an event that belongs to the next chunk.
-    Next(usize),
-    /// After the array's `]`.
-    Closed(usize),
-    /// At the end of the file, between events.
-    Unclosed,
-    /// At the end of the file, within an event.
-    Cut,
-}
-
-/// Passes on, in order, the events from `start` to the end of the array. Never stops with `Next`.
-pub(super) fn read(content: &Content, mut start: usize, mut take: impl FnMut(Chunk) + Send) -> Stop {
-    let mut ready = Vec::new();
-    loop {
-        let offsets = (1..=CHUNKS_IN_A_WAVE * rayon::current_num_threads()).map(|index| start + index * CHUNK_BYTES);
-        let ranges: Vec<_> =
-            offsets.map(|end| end - CHUNK_BYTES..end).filter(|range| range.start <= content.len()).collect();
-        let scan_guess = |range: &std::ops::Range<usize>| {
-            let guess = if range.start == start { Some(start) } else { guess_start(content, range.clone()) };
-            guess.map(|guess| (guess, scan(content, guess, range.end)))
-        };
-        let (guesses, ()) = rayon::join(
-            || ranges.par_iter().with_max_len(1).map(scan_guess).collect::<Vec<_>>(),
-            || ready.drain(..).for_each(&mut take),
-        );
-        content.release(&content[start..content.len().min(start + ranges.len() * CHUNK_BYTES)]);
-
-        for (range, guess) in ranges.iter().zip(guesses) {
-            let right_guess = guess.filter(|(guess, _)| *guess == start).map(|(_, scanned)| scanned);
-            let (chunk, stop) = right_guess.unwrap_or_else(|| scan(content, start, range.end));
-            ready.push(chunk);
-            let Stop::Next(next) = stop else {
-                ready.into_iter().for_each(take);
-                return stop;
-            };
-            start = next;
-        }
-    }
-}
-
-fn guess_start(text: &[u8], range: std::ops::Range<usize>) -> Option<usize> {
-    let window = &text[range.start..range.end.min(text.len())];
-    let follows_an_object = |&at: &usize| {
-        text[..at].trim_ascii_end().strip_suffix(b",").is_some_and(|it| it.trim_ascii_end().ends_with(b"}"))
-    };
-    memchr::memchr_iter(b'{', window).map(|offset| range.start + offset).find(follows_an_object)
-}
-
 /// Scans the events that begin from `start` and before `end`.
-fn scan(text: &[u8], start: usize, end: usize) -> (Chunk, Stop) {
+pub(super) fn scan(text: &[u8], start: usize, end: usize) -> (Chunk, Stop) {
     let mut chunk = Chunk::default();
     let mut key = Vec::new();
     let mut cursor = Cursor::new(text, start);

@@ -3,9 +3,9 @@
 use planedb_schema::Stat;
 use serde_json::Value;
 
-use super::array::{self, Stop};
+use super::chunks::{self, Stop};
 use super::scan::{self, Cursor};
-use super::{Reader, number, repair};
+use super::{Reader, array, number, repair};
 use crate::Error;
 use crate::content::Content;
 use crate::formats::assemble::PlaneKey;
@@ -56,7 +56,13 @@ impl Document<'_> {
     /// Reads the array of events, and returns where it ends. Returns `None` if the file ends first.
     fn events(&mut self, start: usize, may_be_unclosed: bool) -> Result<Option<usize>, Error> {
         self.has_events = true;
-        let stop = array::read(self.content, start, |chunk| self.reader.add_chunk(chunk));
+        let stop = chunks::read(
+            self.content,
+            start,
+            array::scan,
+            |chunk| self.reader.add_chunk(chunk),
+            |it| self.content.release(it),
+        );
         // A damaged event is only skipped. But if there is no readable event at all, the file is not a trace.
         if let Some(at) = self.reader.damage.first_skipped.filter(|_| !self.reader.describer.has_seen_events) {
             return Err(damaged(self.content, at, "an event is not a JSON object"));

@@ -1,7 +1,7 @@
 //! Reads Chrome trace JSON: PyTorch's (Kineto), Paddle's, and anyone else's.
 //!
 //! 1. [`document`] walks the members around `traceEvents`.
-//! 2. [`array`] scans that array in parallel chunks, and groups events that differ only in numbers.
+//! 2. [`chunks`] shares that array among threads, and [`array`] groups events that differ only in numbers.
 //!    What is not valid JSON goes through [`repair`].
 //! 3. [`describe`] works out what each group means, once.
 //! 4. [`Reader::apply`] does that for each event.
@@ -15,6 +15,7 @@
 //! warning `damaged_events`, and the events after it are still read.
 
 mod array;
+pub(super) mod chunks;
 mod describe;
 pub(super) mod dialects;
 mod document;
@@ -29,9 +30,9 @@ use indexmap::IndexSet;
 
 use self::array::Chunk;
 use self::describe::{Action, Describer};
-pub(super) use self::number::{parse as parse_number, scaled};
+pub(super) use self::number::{digits, parse as parse_number, scaled};
 use self::repair::Damage;
-pub(super) use self::scan::without_byte_order_mark;
+pub(super) use self::scan::{Cursor, without_byte_order_mark};
 use super::assemble::Assembler;
 use super::flows::Flows;
 use crate::Error;

@@ -21,7 +21,7 @@ pub(in crate::formats) fn parse(text: &[u8]) -> Option<Value> {
 
 /// Up to 18 decimal digits and nothing else.
 #[inline(always)]
-fn digits(text: &[u8]) -> Option<i64> {
+pub(in crate::formats) fn digits(text: &[u8]) -> Option<i64> {
     (1..=18).contains(&text.len()).then_some(())?;
     text.iter().try_fold(0, |value, byte| byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0')))
 }

@@ -7,19 +7,19 @@ pub(in crate::formats) fn without_byte_order_mark(text: &[u8]) -> &[u8] {
 
 /// A position in some text. Each step gives `None` where the text is not as JSON must be.
 #[derive(Clone, Copy)]
-pub(super) struct Cursor<'a> {
+pub(in crate::formats) struct Cursor<'a> {
     pub text: &'a [u8],
     pub at: usize,
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(text: &'a [u8], at: usize) -> Self {
+    pub(in crate::formats) fn new(text: &'a [u8], at: usize) -> Self {
         Self { text, at }
     }
 
     /// Moves to the next byte that is not blank, and gives it.
     #[inline(always)]
-    pub(super) fn peek(&mut self) -> Option<u8> {
+    pub(in crate::formats) fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
@@ -29,7 +29,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn eat(&mut self, expected: u8) -> bool {
+    pub(in crate::formats) fn eat(&mut self, expected: u8) -> bool {
         let found = self.peek() == Some(expected);
         self.at += usize::from(found);
         found
@@ -62,7 +62,7 @@ impl<'a> Cursor<'a> {
 
     /// The text of the next value.
     #[inline(always)]
-    pub(super) fn value(&mut self) -> Option<&'a [u8]> {
+    pub(in crate::formats) fn value(&mut self) -> Option<&'a [u8]> {
         let first = self.peek()?;
         let start = self.at;
         match first {
@@ -96,7 +96,10 @@ impl<'a> Cursor<'a> {
 
     /// Calls `member` with each key of the next object. It must move past that key's value.
     #[inline(always)]
-    pub(super) fn object(&mut self, mut member: impl FnMut(&mut Self, &'a [u8]) -> Option<()>) -> Option<()> {
+    pub(in crate::formats) fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &'a [u8]) -> Option<()>,
+    ) -> Option<()> {
         self.eat(b'{').then_some(())?;
         if self.eat(b'}') {
             return Some(());

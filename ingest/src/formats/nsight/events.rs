@@ -2,7 +2,6 @@
 
 use foldhash::HashMap;
 use planedb_schema::{Kind, TextId};
-use rayon::prelude::*;
 
 use super::payloads::Payloads;
 use super::rows::{Columns, Plan, Rows};
@@ -38,18 +37,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Result<Vec<String>, Error> {
             records: &records,
             payloads: &payloads,
         };
-        let Some(pieces) = database.split(table)?.filter(|pieces| pieces.len() > 1) else {
-            let mut rows = Rows::new(&plan, reader.assembler);
-            database.scan(table, |row| rows.add(row))?;
-            continue;
-        };
-        let assembler = &*reader.assembler;
-        let forks = pieces.into_par_iter().map(|piece| {
-            let mut fork = assembler.fork();
-            let mut rows = Rows::new(&plan, &mut fork);
-            piece.scan(|row| rows.add(row)).map(|()| fork)
-        });
-        forks.collect::<Result<Vec<_>, _>>()?.into_iter().for_each(|fork| reader.assembler.absorb(fork));
+        database.scan_in_parallel(table, reader.assembler, || Rows::new(&plan), Rows::add, |_, _| ())?;
     }
     metadata::describe_devices(reader).map(|()| unread)
 }

@@ -130,7 +130,6 @@ pub(super) struct Plan<'a> {
 /// Reads some rows of one table.
 pub(super) struct Rows<'a> {
     plan: &'a Plan<'a>,
-    assembler: &'a mut Assembler,
     sketch: Sketch,
     /// The name for each string's id or variety that has been met.
     names: HashMap<(Option<i64>, Option<i64>), TextId>,
@@ -138,12 +137,12 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub(super) fn new(plan: &'a Plan<'a>, assembler: &'a mut Assembler) -> Self {
-        Self { plan, assembler, sketch: Sketch::default(), names: HashMap::default(), last_line: None }
+    pub(super) fn new(plan: &'a Plan<'a>) -> Self {
+        Self { plan, sketch: Sketch::default(), names: HashMap::default(), last_line: None }
     }
 
     #[inline]
-    pub(super) fn add(&mut self, row: Row<'_>) {
+    pub(super) fn add(&mut self, assembler: &mut Assembler, row: Row<'_>) {
         const MARKS: [i64; 2] = [34, 65];
         const RANGES: [i64; 4] = [59, 60, 70, 71];
         let variety = row.int(self.plan.columns.variety);
@@ -152,50 +151,46 @@ impl<'a> Rows<'a> {
             return;
         }
         let place = self.plan.columns.place.map(|column| row.int(column));
-        let name = self.name(row, variety);
+        let name = self.name(assembler, row, variety);
         self.sketch.begin(self.plan.role, name);
-        self.add_values(row, place[0].map_or(0, |id| split_global_id(id).0));
+        self.add_values(assembler, row, place[0].map_or(0, |id| split_global_id(id).0));
 
-        let line = self.line(place);
-        let shape = self.assembler.shape(&self.sketch);
+        let line = self.line(assembler, place);
+        let shape = assembler.shape(&self.sketch);
         let [start, end] = self.plan.columns.times.map(|column| row.int(column));
         match (start, end) {
-            (Some(start), None) if is_range => {
-                self.assembler.open([0; 4], start.into(), line, shape, &self.sketch.numbers)
-            }
+            (Some(start), None) if is_range => assembler.open([0; 4], start.into(), line, shape, &self.sketch.numbers),
             _ => {
                 let dur_ns = start.zip(end).map_or(0, |(start, end)| end.saturating_sub(start));
-                self.assembler.push(line, shape, &self.sketch.numbers, start.map(i128::from), dur_ns);
-                self.assembler.recording.warnings.missing_times(usize::from(start.is_none()));
+                assembler.push(line, shape, &self.sketch.numbers, start.map(i128::from), dur_ns);
+                assembler.recording.warnings.missing_times(usize::from(start.is_none()));
             }
         }
     }
 
     #[inline]
-    fn line(&mut self, place: [Option<i64>; 3]) -> u32 {
+    fn line(&mut self, assembler: &mut Assembler, place: [Option<i64>; 3]) -> u32 {
         if let Some((_, line)) = self.last_line.filter(|(last, _)| *last == place) {
             return line;
         }
         let [owner, device, stream] = place;
         let line = match (self.plan.role, owner.map(split_global_id)) {
-            (Role::Device(_), owner) => {
-                self.assembler.places.stream(owner.map(|(pid, _)| pid), device.unwrap_or(0), stream)
-            }
-            (_, owner) => self.assembler.places.thread(owner.map_or(0, |it| it.0), owner.map_or(0, |it| it.1)),
+            (Role::Device(_), owner) => assembler.places.stream(owner.map(|(pid, _)| pid), device.unwrap_or(0), stream),
+            (_, owner) => assembler.places.thread(owner.map_or(0, |it| it.0), owner.map_or(0, |it| it.1)),
         };
         self.last_line.insert((place, line)).1
     }
 
     #[inline]
-    fn name(&mut self, row: Row<'_>, variety: Option<i64>) -> TextId {
+    fn name(&mut self, assembler: &mut Assembler, row: Row<'_>, variety: Option<i64>) -> TextId {
         if let Some(text) = row.text(self.plan.columns.name[0]).filter(|text| !text.is_empty()) {
-            return self.assembler.lossy_text(text);
+            return assembler.lossy_text(text);
         }
         let id = row.int(self.plan.columns.name[1]);
         *self.names.entry((id, variety)).or_insert_with(|| {
             let word =
                 |words: &[&'static str]| variety.and_then(|it| words.get(it as usize)).copied().unwrap_or(words[0]);
-            let recording = &mut self.assembler.recording;
+            let recording = &mut assembler.recording;
             let name = match (self.plan.role, id) {
                 (Role::Device(Kind::Memcpy), _) => format!("Memcpy {}", word(&COPY_KINDS)),
                 (Role::Device(Kind::Memset), _) => "Memset".to_owned(),
@@ -214,10 +209,9 @@ impl<'a> Rows<'a> {
     }
 
     #[inline]
-    fn add_values(&mut self, row: Row<'_>, pid: i64) {
+    fn add_values(&mut self, assembler: &mut Assembler, row: Row<'_>, pid: i64) {
         let columns = &self.plan.columns;
         let sketch = &mut self.sketch;
-        let assembler = &mut *self.assembler;
         for &(column, key, integers) in &columns.stats {
             match (row.get(Some(column)), integers) {
                 (ValueRef::Null, _) => {}

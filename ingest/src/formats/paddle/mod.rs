@@ -52,7 +52,7 @@ pub(super) fn set_role(sketch: &mut Sketch, event_type: &str) {
         memory if MEMORY_TYPES.contains(&memory) => Role::CoarseCounter,
         _ => Role::Host,
     };
-    sketch.key.own.phase = match event_type {
+    sketch.key.own.get_or_insert_default().phase = match event_type {
         "Forward" => Label::Is(Phase::Forward),
         "Backward" => Label::Is(Phase::Backward),
         "Optimization" => Label::Is(Phase::Optimizer),

@@ -42,7 +42,8 @@ pub(super) const NAME: &str = "perfetto";
 pub(super) const TITLE: &str = "Perfetto trace";
 /// How many packets are examined to detect the format. The first ones can hold only clocks, and then look like XPlanes.
 const MAX_PACKETS_TRIED: usize = 16;
-const PACKETS_AT_ONCE: usize = 8192;
+const PACKETS_IN_A_WAVE: usize = 4096;
+const PACKETS_IN_A_TASK: usize = 256;
 /// Perfetto compresses 512 KiB at a time.
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 /// The fields of a packet that hold no events: its header, and the service's notes on the recording.
@@ -93,34 +94,62 @@ pub(super) fn read(parts: &[Content], limits: &Limits) -> Result<Recording, Erro
     Ok(assembler.finish(NAME))
 }
 
+/// Some consecutive packets.
+struct Wave<'a> {
+    bytes: &'a [u8],
+    /// Each packet, unless it is damaged, and its bytes.
+    packets: Vec<(Option<Packet>, &'a [u8])>,
+    /// How many fields among them could not be read.
+    faults: usize,
+}
+
+impl<'a> Wave<'a> {
+    fn next(fields: &mut Fields<'a>) -> Self {
+        let before = fields.rest();
+        let mut bodies = Vec::new();
+        let mut faults = 0;
+        for field in fields.by_ref().take(PACKETS_IN_A_WAVE) {
+            match field.and_then(|field| (field.number == 1).then(|| field.bytes()).transpose()) {
+                Ok(body) => bodies.extend(body),
+                Err(_) => faults += 1,
+            }
+        }
+        let packets = bodies.into_par_iter().with_min_len(PACKETS_IN_A_TASK).map(|it| (Packet::decode(it).ok(), it));
+        Self { bytes: &before[..before.len() - fields.rest().len()], packets: packets.collect(), faults }
+    }
+}
+
 impl Reader {
     /// `file` is `None` for packets that were decompressed from another packet.
     fn read_packets(&mut self, bytes: &[u8], file: Option<&Content>, limits: &Limits) -> Result<(), Error> {
         let mut fields = Fields::new(bytes);
-        while !fields.rest().is_empty() {
-            let before = fields.rest();
-            let mut bodies = Vec::new();
-            for field in fields.by_ref().take(PACKETS_AT_ONCE) {
-                match field.and_then(|field| (field.number == 1).then(|| field.bytes()).transpose()) {
-                    Ok(body) => bodies.extend(body),
-                    Err(_) => {
-                        let message = "The file is cut short or damaged. The whole packets before that place are kept.";
-                        self.assembler.recording.warnings.add("truncated", 1, message);
-                    }
-                }
-            }
-            let packets: Vec<_> = bodies.par_iter().with_min_len(512).map(|&body| Packet::decode(body)).collect();
-            for (packet, body) in packets.iter().zip(bodies) {
-                match packet {
-                    Ok(packet) => self.read_packet(packet, body, file.is_none(), limits)?,
-                    Err(_) => self.skip_damaged(),
-                }
-            }
-            // An event has up to two records.
-            limits::check("events", self.tracks.count() / 2, limits.events)?;
-            file.into_iter().for_each(|file| file.release(&before[..before.len() - fields.rest().len()]));
+        let mut current = Wave::next(&mut fields);
+        let mut spent = Vec::new();
+        // A packet depends on those before it, so one thread reads them in order while the others decode the next wave.
+        while !current.bytes.is_empty() {
+            let prepare = || {
+                spent.into_par_iter().with_min_len(PACKETS_IN_A_TASK).for_each(drop);
+                Wave::next(&mut fields)
+            };
+            let (read, next) = rayon::join(|| self.read_wave(&current, file.is_none(), limits), prepare);
+            read?;
+            file.into_iter().for_each(|file| file.release(current.bytes));
+            spent = std::mem::replace(&mut current, next).packets;
         }
         Ok(())
+    }
+
+    fn read_wave(&mut self, wave: &Wave<'_>, is_unpacked: bool, limits: &Limits) -> Result<(), Error> {
+        let message = "The file is cut short or damaged. The whole packets before that place are kept.";
+        self.assembler.recording.warnings.add("truncated", wave.faults, message);
+        for (packet, body) in &wave.packets {
+            match packet {
+                Some(packet) => self.read_packet(packet, body, is_unpacked, limits)?,
+                None => self.skip_damaged(),
+            }
+        }
+        // An event has up to two records.
+        limits::check("events", self.tracks.count() / 2, limits.events)
     }
 
     fn skip_damaged(&mut self) {

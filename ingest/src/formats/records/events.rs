@@ -51,7 +51,7 @@ impl Reader {
             }
         };
         self.sketch.begin(role, name);
-        self.sketch.key.own = self.attribution(record)?;
+        self.sketch.key.own = Some(self.attribution(record)?);
         self.add_stats(record)?;
         self.add_fields(record)?;
 

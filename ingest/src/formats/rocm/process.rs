@@ -2,12 +2,18 @@
 //! use of streams come in other tables or files.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use planedb_schema::{Field, Kind, Stat, TextId, Value};
+use rayon::prelude::*;
 
 use super::{copy_name, copy_role, in_blocks};
-use crate::formats::assemble::{Assembler, Id, LineKey, PlaneKey, Role, Sketch};
+use crate::formats::assemble::{Adopt, Assembler, Id, LineKey, PlaneKey, Role, Sketch, fork_count};
+
+/// A shorter list of dispatches is not worth a thread.
+const MIN_DISPATCHES_IN_A_PIECE: usize = 1 << 14;
 
 /// When something ran, and the id that ties it to its call. 0 is no id.
 #[derive(Clone, Copy, Default)]
@@ -17,12 +23,21 @@ pub(super) struct Span {
     pub correlation: i64,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Dispatch {
+/// One run of a kernel.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch<L = Launch> {
     pub span: Span,
-    pub name: TextId,
     /// The id that its counters are found by.
     pub id: i64,
+    /// The graph and the node that it is a replay of. 0 is none.
+    pub graph: [i64; 2],
+    pub launch: L,
+}
+
+/// What many dispatches have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Launch {
+    pub name: TextId,
     pub agent: i64,
     pub queue: i64,
     pub stream: i64,
@@ -31,8 +46,34 @@ pub(super) struct Dispatch {
     pub shared_bytes: Option<i64>,
     pub scratch_bytes: Option<i64>,
     pub registers: Option<i64>,
-    /// The graph and the node that it is a replay of. 0 is none.
-    pub graph: [i64; 2],
+}
+
+/// Dispatches in order, with each distinct [`Launch`] held once.
+#[derive(Default)]
+pub(super) struct Dispatches {
+    launches: IndexSet<Launch, foldhash::fast::RandomState>,
+    all: Vec<Dispatch<usize>>,
+}
+
+impl Dispatches {
+    #[inline]
+    pub(super) fn push(&mut self, Dispatch { span, id, graph, launch }: Dispatch) {
+        self.all.push(Dispatch { span, id, graph, launch: self.launches.insert_full(launch).0 });
+    }
+
+    /// Adds those that a fork of the assembler has read.
+    pub(super) fn append(&mut self, other: Self, adopt: Adopt<'_>) {
+        let launches = other.launches.into_iter().map(|launch| Launch { name: adopt(launch.name), ..launch });
+        let places = Vec::from_iter(launches.map(|launch| self.launches.insert_full(launch).0));
+        self.all.par_extend(other.all.into_par_iter().map(|it| Dispatch { launch: places[it.launch], ..it }));
+    }
+
+    /// Adds those of `more` whose ids are new, and sorts all by id.
+    pub(super) fn complete(&mut self, mut more: HashMap<i64, Dispatch>) {
+        self.all.iter().for_each(|dispatch| _ = more.remove(&dispatch.id));
+        more.into_values().for_each(|dispatch| self.push(dispatch));
+        self.all.sort_by_key(|dispatch| dispatch.id);
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -70,7 +111,7 @@ pub(super) struct Agent {
 pub(super) struct Process {
     pub pid: Option<i64>,
     pub agents: HashMap<i64, Agent>,
-    pub dispatches: Vec<Dispatch>,
+    pub dispatches: Dispatches,
     pub transfers: Vec<Transfer>,
     pub allocations: Vec<Allocation>,
     /// For each dispatch's id, each counter's sum over the hardware's instances.
@@ -88,6 +129,10 @@ fn add(assembler: &mut Assembler, line: u32, sketch: &mut Sketch, span: Span) {
 }
 
 impl Process {
+    pub(super) fn with_pid(pid: Option<i64>) -> Self {
+        Self { pid, ..Self::default() }
+    }
+
     /// Adds the host event that `sketch` shows.
     pub(super) fn add_host(&mut self, assembler: &mut Assembler, tid: i64, span: Span) {
         let line = assembler.places.thread(self.pid.unwrap_or(0), tid);
@@ -105,13 +150,13 @@ impl Process {
 
     pub(super) fn finish(mut self, assembler: &mut Assembler) {
         // Streams are known only if HIP's calls were traced. Otherwise all is on stream 0, and only queues keep order.
-        let queue = self.dispatches.first().map(|first| first.queue);
-        let by_queue =
-            self.dispatches.iter().all(|it| it.stream == 0) && self.dispatches.iter().any(|it| Some(it.queue) != queue);
+        let launches = || self.dispatches.launches.iter();
+        let queue = launches().next().map(|first| first.queue);
+        let by_queue = launches().all(|it| it.stream == 0) && launches().any(|it| Some(it.queue) != queue);
+        let used: std::collections::BTreeSet<_> = launches().map(|it| it.agent).collect();
         self.add_dispatches(assembler, by_queue);
         self.add_transfers(assembler, by_queue);
         self.add_allocations(assembler);
-        let used: std::collections::BTreeSet<_> = self.dispatches.iter().map(|it| it.agent).collect();
         for agent in used.iter().filter_map(|id| self.agents.get(id)) {
             let stats = [
                 ("name", agent.name.map(Value::Text)),
@@ -126,25 +171,32 @@ impl Process {
         }
     }
 
-    fn add_dispatches(&mut self, assembler: &mut Assembler, by_queue: bool) {
+    fn add_dispatches(&self, assembler: &mut Assembler, by_queue: bool) {
         let [queue, scratch, graph, node] =
             ["queue", "scratch bytes", "graph id", "graph node id"].map(|key| assembler.text(key));
-        let mut sketch = std::mem::take(&mut self.sketch);
-        for dispatch in &self.dispatches {
-            sketch.begin(Role::Device(Kind::Kernel), dispatch.name);
-            sketch.constant(queue, Value::Int(dispatch.queue));
-            dispatch.scratch_bytes.into_iter().for_each(|bytes| sketch.constant(scratch, Value::Int(bytes)));
-            add_graph(&mut sketch, [graph, node], dispatch.graph);
-            for (&counter, &value) in self.counters.get(&dispatch.id).into_iter().flatten() {
-                sketch.stat(TextId(counter), Value::float(value));
+        let Dispatches { launches, all } = &self.dispatches;
+        let add_all = |dispatches: &&[Dispatch<usize>], assembler: &mut Assembler| {
+            let mut sketch = Sketch::default();
+            for dispatch in *dispatches {
+                let launch = &launches[dispatch.launch];
+                sketch.begin(Role::Device(Kind::Kernel), launch.name);
+                sketch.constant(queue, Value::Int(launch.queue));
+                launch.scratch_bytes.into_iter().for_each(|bytes| sketch.constant(scratch, Value::Int(bytes)));
+                add_graph(&mut sketch, [graph, node], dispatch.graph);
+                for (&counter, &value) in self.counters.get(&dispatch.id).into_iter().flatten() {
+                    sketch.stat(TextId(counter), Value::float(value));
+                }
+                sketch.field(Field::Registers, launch.registers.map(Value::Int));
+                sketch.field(Field::SharedBytes, launch.shared_bytes.map(Value::Int));
+                launch.sizes.into_iter().for_each(|[grid, block]| sketch.launch_shape(&in_blocks(grid, block), &block));
+                let stream = if by_queue { launch.queue } else { launch.stream };
+                let line = assembler.places.stream(self.pid, self.device(launch.agent), Some(stream));
+                add(assembler, line, &mut sketch, dispatch.span);
             }
-            sketch.field(Field::Registers, dispatch.registers.map(Value::Int));
-            sketch.field(Field::SharedBytes, dispatch.shared_bytes.map(Value::Int));
-            dispatch.sizes.into_iter().for_each(|[grid, block]| sketch.launch_shape(&in_blocks(grid, block), &block));
-            let stream = if by_queue { dispatch.queue } else { dispatch.stream };
-            let line = assembler.places.stream(self.pid, self.device(dispatch.agent), Some(stream));
-            add(assembler, line, &mut sketch, dispatch.span);
-        }
+            Ok::<_, Infallible>(())
+        };
+        let pieces = Vec::from_iter(all.chunks(all.len().div_ceil(fork_count()).max(MIN_DISPATCHES_IN_A_PIECE)));
+        let Ok(()) = assembler.in_parallel(&pieces, add_all, |(), _| ());
     }
 
     fn add_transfers(&mut self, assembler: &mut Assembler, by_queue: bool) {

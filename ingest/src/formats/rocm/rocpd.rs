@@ -1,13 +1,13 @@
 //! Reads a rocpd database, which rocprofv3 writes by default since ROCm 7.
 //!
 //! Each process has a set of tables whose names end alike. A merged file has several sets, and their ids repeat. The
-//! column `environment` holds the job's secrets, and is never selected.
+//! column `environment` holds the job's secrets, and is never read.
 
 use foldhash::HashMap;
 use planedb_schema::{Field, TextId, Value};
 use rusqlite::types::ValueRef;
 
-use super::process::{Agent, Allocation, Dispatch, Process, Span, Transfer};
+use super::process::{Agent, Allocation, Dispatch, Dispatches, Launch, Process, Span, Transfer};
 use super::{host_role, kernel_name};
 use crate::Error;
 use crate::formats::assemble::{Assembler, Id, LineKey, PlaneKey, Role};
@@ -31,6 +31,12 @@ struct Reader<'a> {
     suffix: &'a str,
     assembler: &'a mut Assembler,
     process: Process,
+    known: Known,
+}
+
+/// The tables that the others refer to by id.
+#[derive(Default)]
+struct Known {
     strings: Ids<TextId>,
     events: Ids<Event>,
     /// The OS's id of each thread.
@@ -45,8 +51,8 @@ pub(super) fn read(database: &Database<'_>, assembler: &mut Assembler) -> Result
     }
     for suffix in suffixes {
         database.check_version(&format!("rocpd_metadata{suffix}"), &[MAJOR_VERSION])?;
-        let (process, strings, events, tids) = Default::default();
-        let mut reader = Reader { database, suffix, assembler: &mut *assembler, process, strings, events, tids };
+        let (process, known) = Default::default();
+        let mut reader = Reader { database, suffix, assembler: &mut *assembler, process, known };
         reader.read_descriptions()?;
         reader.read_regions()?;
         reader.read_dispatches()?;
@@ -60,6 +66,25 @@ pub(super) fn read(database: &Database<'_>, assembler: &mut Assembler) -> Result
 fn json_field(cell: ValueRef<'_>, key: &str) -> Option<serde_json::Value> {
     let json = text(cell).filter(|json| json.len() > "{}".len())?;
     serde_json::from_slice::<serde_json::Value>(json).ok()?.get_mut(key).map(serde_json::Value::take)
+}
+
+impl Known {
+    fn string(&self, id: ValueRef<'_>, assembler: &mut Assembler) -> TextId {
+        let Some(id) = integer(id) else { return TextId::default() };
+        self.strings.get(id).unwrap_or_else(|| assembler.unknown_string(id.cast_unsigned()))
+    }
+
+    fn event(&self, id: ValueRef<'_>) -> Event {
+        integer(id).and_then(|id| self.events.get(id)).unwrap_or_default()
+    }
+
+    fn span(&self, [start, end, event]: [ValueRef<'_>; 3]) -> Span {
+        Span { start: integer(start), end: integer(end), correlation: self.event(event).stack_id }
+    }
+
+    fn tid(&self, id: ValueRef<'_>) -> Option<i64> {
+        integer(id).map(|id| self.tids.get(&id).copied().unwrap_or(id))
+    }
 }
 
 impl Reader<'_> {
@@ -76,27 +101,10 @@ impl Reader<'_> {
         text(cell).filter(|text| !text.is_empty()).map(|text| self.assembler.lossy_text(text))
     }
 
-    fn string(&mut self, id: ValueRef<'_>) -> TextId {
-        let Some(id) = integer(id) else { return TextId::default() };
-        self.strings.get(id).unwrap_or_else(|| self.assembler.unknown_string(id.cast_unsigned()))
-    }
-
-    fn event(&self, id: ValueRef<'_>) -> Event {
-        integer(id).and_then(|id| self.events.get(id)).unwrap_or_default()
-    }
-
-    fn span(&self, [start, end, event]: [ValueRef<'_>; 3]) -> Span {
-        Span { start: integer(start), end: integer(end), correlation: self.event(event).stack_id }
-    }
-
-    fn tid(&self, id: ValueRef<'_>) -> Option<i64> {
-        integer(id).map(|id| self.tids.get(&id).copied().unwrap_or(id))
-    }
-
     fn read_descriptions(&mut self) -> Result<(), Error> {
         self.select("string", ["id", "string"], |it, [id, string]| {
             let string = it.intern(string).unwrap_or_default();
-            it.strings.insert(id, string);
+            it.known.strings.insert(integer(id), string);
         })?;
         self.select("info_node", ["hostname"], |it, [host]| {
             let host = text(host).map(|host| String::from_utf8_lossy(host).into_owned());
@@ -113,7 +121,7 @@ impl Reader<'_> {
                 .extend(integer(pid).map(|pid| (PlaneKey::Process(Id::Number(pid)), program)));
         })?;
         self.select("info_thread", ["id", "tid", "name"], |it, [id, tid, name]| {
-            it.tids.extend(integer(id).zip(integer(tid)));
+            it.known.tids.extend(integer(id).zip(integer(tid)));
             if let Some((tid, name)) = integer(tid).zip(text(name)) {
                 it.assembler.places.name_thread(it.process.pid.unwrap_or(0), tid, String::from_utf8_lossy(name).into());
             }
@@ -130,8 +138,12 @@ impl Reader<'_> {
         })?;
         self.select("event", ["id", "category_id", "stack_id", "extdata"], |it, [id, category, stack, more]| {
             let message = json_field(more, "message").and_then(|text| Some(it.assembler.text(text.as_str()?)));
-            let event = Event { category: it.string(category), stack_id: integer(stack).unwrap_or(0), message };
-            it.events.insert(id, event);
+            let event = Event {
+                category: it.known.string(category, it.assembler),
+                stack_id: integer(stack).unwrap_or(0),
+                message,
+            };
+            it.known.events.insert(integer(id), event);
         })
     }
 
@@ -141,19 +153,25 @@ impl Reader<'_> {
             let (Some(event), Some(key), Some(value)) = (integer(event), it.intern(name), text(value)) else { return };
             arguments.entry(event).or_default().push((key, it.assembler.number_or_text(value)));
         })?;
-        let mut roles = HashMap::default();
         let category_key = self.assembler.text("category");
-        self.select("region", ["tid", "name_id", "start", "end", "event_id"], |it, [tid, name, span @ ..]| {
-            let Event { category, message, .. } = it.event(span[2]);
-            let role = *roles.entry(category).or_insert_with(|| host_role(&it.assembler.recording.texts[category]));
-            let name = message.filter(|_| role == Role::Nvtx).unwrap_or_else(|| it.string(name));
-            it.process.sketch.begin(role, name);
-            it.process.sketch.constant(category_key, Value::Text(category));
-            for &(key, value) in integer(span[2]).and_then(|event| arguments.get(&event)).into_iter().flatten() {
-                it.process.sketch.stat(key, value);
-            }
-            it.process.add_host(it.assembler, it.tid(tid).unwrap_or(0), it.span(span));
-        })
+        let Self { database, suffix, assembler, process, known } = self;
+        database.select_in_parallel(
+            (&format!("rocpd_region{suffix}"), ["tid", "name_id", "start", "end", "event_id"]),
+            assembler,
+            || (Process::with_pid(process.pid), HashMap::default()),
+            |(process, roles), assembler, [tid, name, span @ ..]| {
+                let Event { category, message, .. } = known.event(span[2]);
+                let role = *roles.entry(category).or_insert_with(|| host_role(&assembler.recording.texts[category]));
+                let name = message.filter(|_| role == Role::Nvtx).unwrap_or_else(|| known.string(name, assembler));
+                process.sketch.begin(role, name);
+                process.sketch.constant(category_key, Value::Text(category));
+                for &(key, value) in integer(span[2]).and_then(|event| arguments.get(&event)).into_iter().flatten() {
+                    process.sketch.stat(key, value);
+                }
+                process.add_host(assembler, known.tid(tid).unwrap_or(0), known.span(span));
+            },
+            |_, _| (),
+        )
     }
 
     fn read_dispatches(&mut self) -> Result<(), Error> {
@@ -171,28 +189,29 @@ impl Reader<'_> {
             "private_segment_size", "graph_exec_id", "graph_node_id", "grid_size_x", "grid_size_y", "grid_size_z",
             "workgroup_size_x", "workgroup_size_y", "workgroup_size_z",
         ];
-        self.select("kernel_dispatch", columns, |it, [start, end, event, rest @ ..]| {
-            let [kernel, agent, queue, stream, shared_bytes, scratch_bytes, graph, node, sizes @ ..] =
-                rest.map(integer);
-            let kernel = kernel.unwrap_or(0);
-            let symbol = symbols.get(&kernel).copied();
-            let (name, registers) =
-                symbol.unwrap_or_else(|| (it.assembler.unknown_string(kernel.cast_unsigned()), None));
-            let [x, y, z, block @ ..] = sizes.map(|size| size.unwrap_or(1));
-            it.process.dispatches.push(Dispatch {
-                span: it.span([start, end, event]),
-                name,
-                id: integer(event).unwrap_or(-1),
-                agent: agent.unwrap_or(0),
-                queue: queue.unwrap_or(0),
-                stream: stream.unwrap_or(0),
-                sizes: sizes[0].map(|_| [[x, y, z], block]),
-                shared_bytes,
-                scratch_bytes,
-                registers,
-                graph: [graph, node].map(|id| id.unwrap_or(0)),
-            });
-        })
+        let Self { database, suffix, assembler, process, known } = self;
+        database.select_in_parallel(
+            (&format!("rocpd_kernel_dispatch{suffix}"), columns),
+            assembler,
+            Dispatches::default,
+            |dispatches, assembler, [start, end, event, rest @ ..]| {
+                let [kernel, agent, queue, stream, shared_bytes, scratch_bytes, graph, node, sizes @ ..] =
+                    rest.map(integer);
+                let [kernel, agent, queue, stream] = [kernel, agent, queue, stream].map(|id| id.unwrap_or(0));
+                let symbol = symbols.get(&kernel).copied();
+                let (name, registers) =
+                    symbol.unwrap_or_else(|| (assembler.unknown_string(kernel.cast_unsigned()), None));
+                let [x, y, z, block @ ..] = sizes.map(|size| size.unwrap_or(1));
+                let sizes = sizes[0].map(|_| [[x, y, z], block]);
+                dispatches.push(Dispatch {
+                    span: known.span([start, end, event]),
+                    id: integer(event).unwrap_or(-1),
+                    graph: [graph, node].map(|id| id.unwrap_or(0)),
+                    launch: Launch { name, agent, queue, stream, sizes, shared_bytes, scratch_bytes, registers },
+                });
+            },
+            |dispatches, adopt| process.dispatches.append(dispatches, adopt),
+        )
     }
 
     fn read_memory(&mut self) -> Result<(), Error> {
@@ -203,8 +222,8 @@ impl Reader<'_> {
         ];
         self.select("memory_copy", columns, |it, [start, end, event, name, size, rest @ ..]| {
             let [from, to, stream, graph @ ..] = rest.map(|cell| integer(cell).unwrap_or(0));
-            let span = it.span([start, end, event]);
-            let direction = it.string(name);
+            let span = it.known.span([start, end, event]);
+            let direction = it.known.string(name, it.assembler);
             it.process.transfers.push(Transfer {
                 span,
                 direction,
@@ -219,7 +238,13 @@ impl Reader<'_> {
             let Some(at) = integer(start) else { return it.assembler.recording.warnings.missing_times(1) };
             let bytes = integer(size).filter(|_| matches!(text(kind), Some(b"ALLOC" | b"REALLOC")));
             let address = integer(address).unwrap_or(0);
-            it.process.allocations.push(Allocation { at, tid: it.tid(tid), agent: integer(agent), address, bytes });
+            it.process.allocations.push(Allocation {
+                at,
+                tid: it.known.tid(tid),
+                agent: integer(agent),
+                address,
+                bytes,
+            });
         })
     }
 
@@ -232,15 +257,15 @@ impl Reader<'_> {
         })?;
         let mut tracks = HashMap::default();
         self.select("track", ["id", "tid", "name_id"], |it, [id, tid, name]| {
-            tracks.extend(integer(id).map(|id| (id, (it.tid(tid), it.string(name)))));
+            tracks.extend(integer(id).map(|id| (id, (it.known.tid(tid), it.known.string(name, it.assembler)))));
         })?;
         let mut by_id = Ids::default();
         let mut by_event = Ids::default();
         self.select("sample", ["id", "timestamp", "event_id", "track_id"], |it, [id, time, event, track]| {
             let Some(at) = integer(time) else { return it.assembler.recording.warnings.missing_times(1) };
-            by_id.insert(id, at);
-            by_event.insert(event, at);
-            let Event { category, message, .. } = it.event(event);
+            by_id.insert(integer(id), at);
+            by_event.insert(integer(event), at);
+            let Event { category, message, .. } = it.known.event(event);
             if host_role(&it.assembler.recording.texts[category]) == Role::Nvtx {
                 let (tid, name) = integer(track).and_then(|id| tracks.get(&id).copied()).unwrap_or_default();
                 it.process.sketch.begin(Role::Nvtx, message.unwrap_or(name));

@@ -1,17 +1,21 @@
 //! An uploaded SQLite file, opened read-only and as untrusted.
 
+mod ids;
 mod pages;
 
 use std::fmt::Write;
 use std::path::Path;
 
+use rayon::prelude::*;
 use rusqlite::config::DbConfig;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use tempfile::TempPath;
 
-use self::pages::Pages;
+pub(super) use self::ids::Ids;
+use self::pages::{Layout, Pages};
+use super::assemble::{Adopt, Assembler, fork_count};
 use crate::Error;
 use crate::content::Content;
 
@@ -32,8 +36,9 @@ pub(super) struct Database<'a> {
 pub(super) struct Table {
     pub name: String,
     pub columns: Vec<String>,
-    is_real: Vec<bool>,
-    /// Its first page, if its rows can be read from the pages alone.
+    layout: Layout,
+    has_defaults: bool,
+    /// Its first page, unless only SQLite can read its rows.
     root: Option<usize>,
 }
 
@@ -58,6 +63,11 @@ impl<'a> Row<'a> {
     }
 
     #[inline]
+    fn pick<const N: usize>(self, columns: &[Option<usize>; N]) -> [ValueRef<'a>; N] {
+        std::array::from_fn(|index| self.get(columns[index]))
+    }
+
+    #[inline]
     pub(super) fn int(self, column: Option<usize>) -> Option<i64> {
         self.get(column).as_i64().ok()
     }
@@ -73,25 +83,6 @@ pub(super) fn integer(cell: ValueRef<'_>) -> Option<i64> {
 
 pub(super) fn text(cell: ValueRef<'_>) -> Option<&[u8]> {
     if let ValueRef::Text(text) | ValueRef::Blob(text) = cell { Some(text) } else { None }
-}
-
-/// What the rows of a table hold, by their ids.
-pub(super) struct Ids<T>(foldhash::HashMap<i64, T>);
-
-impl<T> Default for Ids<T> {
-    fn default() -> Self {
-        Self(Default::default())
-    }
-}
-
-impl<T: Copy> Ids<T> {
-    pub(super) fn insert(&mut self, id: ValueRef<'_>, value: T) {
-        self.0.extend(integer(id).map(|id| (id, value)));
-    }
-
-    pub(super) fn get(&self, id: i64) -> Option<T> {
-        self.0.get(&id).copied()
-    }
 }
 
 fn damaged(title: &'static str, error: impl ToString) -> Error {
@@ -113,16 +104,16 @@ fn uri(path: &Path) -> std::io::Result<String> {
 }
 
 /// Some rows of a table, which any thread may read.
-pub(super) struct RowBatch<'a> {
+struct Piece<'a> {
     title: &'static str,
     table: &'a Table,
     pages: Pages<'a>,
     leaves: Vec<&'a [u8]>,
 }
 
-impl RowBatch<'_> {
-    pub(super) fn scan(&self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
-        let scanned = self.pages.scan(&self.leaves, &self.table.is_real, |cells| visit(Row(cells)));
+impl Piece<'_> {
+    fn scan(&self, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let scanned = self.pages.scan(&self.leaves, &self.table.layout, |cells| visit(Row(cells)));
         scanned.ok_or_else(|| self.table.malformed(self.title))
     }
 }
@@ -139,16 +130,16 @@ impl<'a> Database<'a> {
     }
 
     /// Cuts a table into pieces, at most one for each thread, unless only SQLite can read it.
-    pub(super) fn split(&'a self, table: &'a Table) -> Result<Option<Vec<RowBatch<'a>>>, Error> {
+    fn split(&'a self, table: &'a Table) -> Result<Option<Vec<Piece<'a>>>, Error> {
         let Some((pages, root)) = Pages::of(self.file).zip(table.root) else { return Ok(None) };
         let leaves = pages.leaves(root).ok_or_else(|| table.malformed(self.title))?;
-        let length = leaves.len().div_ceil(rayon::current_num_threads().clamp(2, 8)).max(MIN_PAGES_IN_A_PIECE);
-        Ok(Some(
-            leaves
-                .chunks(length)
-                .map(|leaves| RowBatch { title: self.title, table, pages, leaves: leaves.to_vec() })
-                .collect(),
-        ))
+        // Only SQLite knows the default that a row has for a column which was added after it.
+        if table.has_defaults && !leaves.par_iter().all(|leaf| pages.has_whole_rows(leaf, table.columns.len())) {
+            return Ok(None);
+        }
+        let length = leaves.len().div_ceil(fork_count()).max(MIN_PAGES_IN_A_PIECE);
+        let piece = |leaves: &[_]| Piece { title: self.title, table, pages, leaves: leaves.to_vec() };
+        Ok(Some(leaves.chunks(length).map(piece).collect()))
     }
 
     pub(super) fn table(&self, name: &str) -> Option<&Table> {
@@ -160,34 +151,62 @@ impl<'a> Database<'a> {
         if let Some(pieces) = self.split(table)? {
             return pieces.iter().try_for_each(|piece| piece.scan(&mut visit));
         }
-        let columns: Vec<_> = table.columns.iter().map(|column| quoted(column)).collect();
-        self.query(table, &columns, |row| {
-            visit(Row(&(0..columns.len()).map(|column| row.get_ref(column)).collect::<Result<Vec<_>, _>>()?));
-            Ok(())
-        })
+        self.query(table, visit)
     }
 
-    /// Visits some columns of each row of a table, if there is one. A column that it lacks is null, and no other is read.
+    /// Visits each row of a table, on several threads as [`Assembler::in_parallel`] describes. The rows of one piece share
+    /// a state, which `keep` takes afterwards.
+    pub(super) fn scan_in_parallel<S: Send>(
+        &self,
+        table: &Table,
+        assembler: &mut Assembler,
+        new_state: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, &mut Assembler, Row<'_>) + Sync,
+        mut keep: impl FnMut(S, Adopt<'_>),
+    ) -> Result<(), Error> {
+        let Some(pieces) = self.split(table)? else {
+            let mut state = new_state();
+            return self.scan(table, |row| visit(&mut state, assembler, row)).map(|()| keep(state, &mut |id| id));
+        };
+        let add = |piece: &Piece<'_>, fork: &mut Assembler| {
+            let mut state = new_state();
+            piece.scan(|row| visit(&mut state, fork, row)).map(|()| state)
+        };
+        assembler.in_parallel(&pieces, add, keep)
+    }
+
+    /// Visits some columns of each row of a table, if there is one. A column that it lacks is null.
     pub(super) fn select<const N: usize>(
         &self,
         table: &str,
         columns: [&str; N],
         mut visit: impl FnMut([ValueRef<'_>; N]),
     ) -> Result<(), Error> {
-        let Some(table) = self.table(table) else { return Ok(()) };
-        let columns = columns.map(|name| table.column(name).map_or_else(|| "NULL".to_owned(), |_| quoted(name)));
-        self.query(table, &columns, |row| {
-            visit(std::array::from_fn(|column| row.get_ref(column).unwrap_or(ValueRef::Null)));
-            Ok(())
-        })
+        self.scan_named(table, columns, |row, columns| visit(row.pick(&columns)))
     }
 
-    fn query(
+    /// As [`Self::select`], in the manner of [`Self::scan_in_parallel`].
+    pub(super) fn select_in_parallel<const N: usize, S: Send>(
         &self,
-        table: &Table,
-        columns: &[String],
-        mut visit: impl FnMut(&rusqlite::Row<'_>) -> rusqlite::Result<()>,
+        (table, columns): (&str, [&str; N]),
+        assembler: &mut Assembler,
+        new_state: impl Fn() -> S + Sync,
+        visit: impl Fn(&mut S, &mut Assembler, [ValueRef<'_>; N]) + Sync,
+        keep: impl FnMut(S, Adopt<'_>),
     ) -> Result<(), Error> {
+        let Some(table) = self.table(table) else { return Ok(()) };
+        let columns = columns.map(|name| table.column(name));
+        self.scan_in_parallel(
+            table,
+            assembler,
+            new_state,
+            |state, fork, row| visit(state, fork, row.pick(&columns)),
+            keep,
+        )
+    }
+
+    fn query(&self, table: &Table, mut visit: impl FnMut(Row<'_>)) -> Result<(), Error> {
+        let columns: Vec<_> = table.columns.iter().map(|column| quoted(column)).collect();
         let sql = format!("SELECT {} FROM {} NOT INDEXED", columns.join(", "), quoted(&table.name));
         let mut read = || -> rusqlite::Result<bool> {
             let mut statement = self.connection.prepare(&sql)?;
@@ -196,7 +215,7 @@ impl<'a> Database<'a> {
             // other.
             for _ in 0..self.file.len() {
                 let Some(row) = rows.next()? else { return Ok(true) };
-                visit(row)?;
+                visit(Row(&(0..columns.len()).map(|column| row.get_ref(column)).collect::<Result<Vec<_>, _>>()?));
             }
             Ok(false)
         };
@@ -263,18 +282,68 @@ fn connect(uri: &str) -> rusqlite::Result<Connection> {
 }
 
 fn list_tables(connection: &Connection) -> rusqlite::Result<Vec<Table>> {
-    // A key, a default or a generated column puts values elsewhere than in the row's own record.
-    let sql = "SELECT name, iif(EXISTS (SELECT 1 FROM pragma_table_xinfo(s.name)
-                   WHERE pk OR hidden OR dflt_value IS NOT NULL), NULL, rootpage)
+    // With a generated column, or a key that is an index and not the row's id, records are laid out in other ways.
+    let sql = "SELECT name, iif(EXISTS (SELECT 1 FROM pragma_table_xinfo(s.name) WHERE hidden)
+                   OR EXISTS (SELECT 1 FROM pragma_index_list(s.name) WHERE origin = 'pk'), NULL, rootpage)
                FROM sqlite_schema s WHERE type = 'table' AND rootpage > 0 AND name NOT LIKE 'sqlite%' ORDER BY 1";
     let tables: Vec<(String, Option<u32>)> =
         connection.prepare(sql)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let sql = "SELECT name, upper(type) IN ('REAL', 'FLOAT', 'DOUBLE') FROM pragma_table_xinfo(?1) WHERE hidden = 0";
-    let mut columns = connection.prepare(sql)?;
+    let sql = "SELECT name, upper(type) IN ('REAL', 'FLOAT', 'DOUBLE'), pk > 0, dflt_value IS NOT NULL
+               FROM pragma_table_xinfo(?1) WHERE hidden = 0";
+    let mut statement = connection.prepare(sql)?;
     let table = |(name, root): (String, Option<u32>)| {
-        let columns = columns.query_map([&name], |row| <(String, bool)>::try_from(row))?;
-        let (columns, is_real) = columns.collect::<Result<_, _>>()?;
-        Ok(Table { name, columns, is_real, root: root.map(|root| root as usize) })
+        let columns = statement.query_map([&name], |row| <(String, bool, bool, bool)>::try_from(row))?;
+        let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
+        Ok(Table {
+            name,
+            layout: Layout {
+                is_real: columns.iter().map(|&(_, is_real, ..)| is_real).collect(),
+                key: columns.iter().position(|&(_, _, is_key, _)| is_key),
+            },
+            has_defaults: columns.iter().any(|&(.., has_default)| has_default),
+            columns: columns.into_iter().map(|(name, ..)| name).collect(),
+            root: root.map(|root| root as usize),
+        })
     };
     tables.into_iter().map(table).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::types::Value;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_table_gives_the_rows_that_sqlite_does() {
+        for (declaration, afterwards, is_read_from_pages) in [
+            ("(id INTEGER PRIMARY KEY AUTOINCREMENT, a DEFAULT 3)", "", true),
+            ("(id integer NOT NULL, a, PRIMARY KEY (id))", "ALTER TABLE t ADD b", true),
+            (
+                "(id INTEGER PRIMARY KEY, a)",
+                "ALTER TABLE t ADD b DEFAULT 'old'; UPDATE t SET a = 1 WHERE id < 9",
+                false,
+            ),
+            ("(id INT PRIMARY KEY, a)", "", false),
+            ("(id INTEGER PRIMARY KEY DESC, a)", "", false),
+            ("(a, id INTEGER PRIMARY KEY) WITHOUT ROWID", "", false),
+        ] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let connection = Connection::open(&file).unwrap();
+            let rows = "INSERT INTO t(id, a) VALUES (-4, 'x'), (7, NULL), (900, zeroblob(9000))";
+            connection.execute_batch(&format!("CREATE TABLE t{declaration}; {rows}; {afterwards}")).unwrap();
+            let mut all = connection.prepare("SELECT * FROM t").unwrap();
+            let width = all.column_count();
+            let expected = all.query_map([], |row| (0..width).map(|column| row.get(column)).collect()).unwrap();
+            let expected: Vec<Vec<Value>> = expected.map(Result::unwrap).collect();
+
+            let content = Content::map(file.as_file(), Some(file.path())).unwrap();
+            let database = Database::open(&content, "file").unwrap();
+            let table = database.table("t").unwrap();
+            let mut found = Vec::new();
+            database.scan(table, |row| found.push(Vec::from_iter(row.0.iter().copied().map(Value::from)))).unwrap();
+            assert_eq!(found, expected, "{declaration}");
+            assert_eq!(database.split(table).unwrap().is_some(), is_read_from_pages, "{declaration}");
+        }
+    }
 }

@@ -20,7 +20,7 @@ fn big_endian(bytes: &[u8], at: usize, length: usize) -> Option<usize> {
     Some(bytes.get(at..at + length)?.iter().fold(0, |number, &byte| number << 8 | usize::from(byte)))
 }
 
-#[inline]
+#[inline(always)]
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let mut number = 0;
     for _ in 0..8 {
@@ -33,42 +33,50 @@ fn varint(bytes: &mut &[u8]) -> Option<u64> {
     Some(number << 8 | u64::from(*bytes.split_off_first()?))
 }
 
-#[inline]
-fn integer<const N: usize>(body: &mut &[u8]) -> Option<i64> {
-    let mut word = [0; 8];
-    word[..N].copy_from_slice(body.split_off(..N)?);
-    Some(i64::from_be_bytes(word) >> (64 - 8 * N))
+/// A signed number of one to eight bytes. Reading a whole word and shifting it needs no branch on the length.
+#[inline(always)]
+fn integer(body: &mut &[u8], length: usize) -> Option<i64> {
+    let word = body.first_chunk().copied();
+    let own = body.split_off(..length)?;
+    let word = word.unwrap_or_else(|| std::array::from_fn(|index| own.get(index).copied().unwrap_or(0)));
+    Some(i64::from_be_bytes(word) >> (64 - 8 * length))
 }
 
-/// Decodes a record. A column of real numbers holds its whole ones as integers.
-#[inline]
-fn decode<'a>(record: &'a [u8], is_real: &[bool], cells: &mut Vec<ValueRef<'a>>) -> Option<()> {
+/// Splits a record into the types of its values, and the values.
+#[inline(always)]
+fn split_header(record: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut rest = record;
     let header_length = usize::try_from(varint(&mut rest)?).ok()?;
-    let mut types = record.get(record.len() - rest.len()..header_length)?;
-    let mut body = &record[header_length..];
-    cells.clear();
-    for &is_real in is_real {
-        if types.is_empty() {
-            break;
-        }
+    Some((record.get(record.len() - rest.len()..header_length)?, &record[header_length..]))
+}
+
+/// How a table's records stand for its rows.
+#[derive(Default)]
+pub(super) struct Layout {
+    /// For each column, whether it is of real numbers. A record holds the whole ones as integers.
+    pub is_real: Vec<bool>,
+    /// The `INTEGER PRIMARY KEY`, whose value is the row's id and is not in the record.
+    pub key: Option<usize>,
+}
+
+#[inline(always)]
+fn decode<'a>(id: u64, record: &'a [u8], layout: &Layout, cells: &mut [ValueRef<'a>]) -> Option<()> {
+    let (mut types, mut body) = split_header(record)?;
+    for (cell, &is_real) in cells.iter_mut().zip(&layout.is_real) {
         let whole = |value| if is_real { ValueRef::Real(value as f64) } else { ValueRef::Integer(value) };
-        cells.push(match varint(&mut types)? {
+        *cell = match if types.is_empty() { 0 } else { varint(&mut types)? } {
             0 => ValueRef::Null,
-            1 => whole(integer::<1>(&mut body)?),
-            2 => whole(integer::<2>(&mut body)?),
-            3 => whole(integer::<3>(&mut body)?),
-            4 => whole(integer::<4>(&mut body)?),
-            5 => whole(integer::<6>(&mut body)?),
-            6 => whole(integer::<8>(&mut body)?),
-            7 => ValueRef::Real(f64::from_bits(integer::<8>(&mut body)?.cast_unsigned())),
-            8 => whole(0),
-            9 => whole(1),
+            code @ 1..=6 => whole(integer(&mut body, [0, 1, 2, 3, 4, 6, 8][code as usize])?),
+            7 => ValueRef::Real(f64::from_bits(integer(&mut body, 8)?.cast_unsigned())),
+            code @ 8..=9 => whole(code.cast_signed() - 8),
             code => {
                 let bytes = body.split_off(..usize::try_from(code.checked_sub(12)? / 2).ok()?)?;
                 if code % 2 == 0 { ValueRef::Blob(bytes) } else { ValueRef::Text(bytes) }
             }
-        });
+        };
+    }
+    if let Some(key) = layout.key {
+        cells[key] = ValueRef::Integer(id.cast_signed());
     }
     Some(())
 }
@@ -111,29 +119,42 @@ impl<'a> Pages<'a> {
         Some(leaves)
     }
 
-    /// Visits each row on some leaves. Columns that were added after a row are missing from it.
+    /// Whether each row on a leaf surely has a value for this many columns. One that was written before `ALTER TABLE`
+    /// added a column has none for it.
+    pub(super) fn has_whole_rows(self, leaf: &'a [u8], columns: usize) -> bool {
+        let is_whole = |offset| {
+            let mut cell = leaf.get(offset..)?;
+            let length = usize::try_from(varint(&mut cell)?).ok()?;
+            varint(&mut cell)?;
+            let (types, _) = split_header(cell.get(..self.local_length(length))?)?;
+            Some(types.iter().filter(|&&byte| byte < 0x80).count() >= columns)
+        };
+        Self::cells(leaf, 8).is_some_and(|mut offsets| offsets.all(|offset| is_whole(offset) == Some(true)))
+    }
+
+    /// Visits each row on some leaves. Columns that were added after a row are null in it.
     pub(super) fn scan(
         self,
         leaves: &[&'a [u8]],
-        is_real: &[bool],
+        layout: &Layout,
         mut visit: impl FnMut(&[ValueRef<'_>]),
     ) -> Option<()> {
+        let mut cells = vec![ValueRef::Null; layout.is_real.len()];
         // Rows that shared their bytes could add up to far more than the file.
-        let mut cells = Vec::new();
         let mut unread = self.file.len();
         for page in leaves {
             for offset in Self::cells(page, 8)? {
                 let mut cell = page.get(offset..)?;
                 let length = usize::try_from(varint(&mut cell)?).ok()?;
-                let _id = varint(&mut cell)?;
+                let id = varint(&mut cell)?;
                 unread = unread.checked_sub(length)?;
-                if length <= self.usable - 35 {
-                    decode(cell.get(..length)?, is_real, &mut cells)?;
+                if self.local_length(length) == length {
+                    decode(id, cell.get(..length)?, layout, &mut cells)?;
                     visit(&cells);
                 } else {
                     let record = self.long_record(cell, length)?;
-                    let mut cells = Vec::new();
-                    decode(&record, is_real, &mut cells)?;
+                    let mut cells = vec![ValueRef::Null; cells.len()];
+                    decode(id, &record, layout, &mut cells)?;
                     visit(&cells);
                 }
             }
@@ -141,11 +162,20 @@ impl<'a> Pages<'a> {
         Some(())
     }
 
-    /// Joins a record that begins in a cell and goes on in a chain of overflow pages.
-    fn long_record(self, cell: &[u8], length: usize) -> Option<Vec<u8>> {
+    /// How many bytes of a record are in its cell.
+    #[inline]
+    fn local_length(self, length: usize) -> usize {
+        if length <= self.usable - 35 {
+            return length;
+        }
         let least = (self.usable - 12) * 32 / 255 - 23;
         let filling_pages = least + (length - least) % (self.usable - 4);
-        let local = if filling_pages <= self.usable - 35 { filling_pages } else { least };
+        if filling_pages <= self.usable - 35 { filling_pages } else { least }
+    }
+
+    /// Joins a record that begins in a cell and goes on in a chain of overflow pages.
+    fn long_record(self, cell: &[u8], length: usize) -> Option<Vec<u8>> {
+        let local = self.local_length(length);
         let mut record = cell.get(..local)?.to_vec();
         let mut next = big_endian(cell, local, 4)?;
         while record.len() < length {
@@ -170,7 +200,8 @@ mod tests {
             ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into()),
             other => other.into(),
         };
-        pages.scan(&pages.leaves(2)?, &[false, true, false], |row| rows.push(row.iter().map(owned).collect()))?;
+        let layout = Layout { is_real: vec![false, false, true, false], key: Some(0) };
+        pages.scan(&pages.leaves(2)?, &layout, |row| rows.push(row.iter().map(owned).collect()))?;
         Some(rows)
     }
 
@@ -179,15 +210,15 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let connection = rusqlite::Connection::open(&file).unwrap();
         let sql = format!(
-            "PRAGMA synchronous = OFF; PRAGMA page_size = {page_size}; CREATE TABLE t(a INTEGER, b REAL, c);
+            "PRAGMA synchronous = OFF; PRAGMA page_size = {page_size}; CREATE TABLE t(id INTEGER PRIMARY KEY, a INTEGER, b REAL, c);
              WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
-             INSERT INTO t SELECT (1 << i % 64) * (i % 3 - 1), nullif(i / 2.0, 7),
+             INSERT INTO t SELECT i * i * i - 50, (1 << i % 64) * (i % 3 - 1), nullif(i / 2.0, 7),
                  iif(i % 2, printf('%.*c%d', i * {page_size} / 512, 'x', i), zeroblob(i)) FROM n;
              DELETE FROM t WHERE rowid % 7 = 0"
         );
         connection.execute_batch(&sql).unwrap();
         let mut all = connection.prepare("SELECT * FROM t").unwrap();
-        let expected = all.query_map([], |row| (0..3).map(|column| row.get(column)).collect()).unwrap();
+        let expected = all.query_map([], |row| (0..4).map(|column| row.get(column)).collect()).unwrap();
         (std::fs::read(&file).unwrap(), expected.map(Result::unwrap).collect())
     }
 

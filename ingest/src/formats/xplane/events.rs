@@ -13,6 +13,8 @@ use crate::formats::wire::{Fields, Result};
 use crate::recording::Batch;
 
 const PLAIN_IDS: usize = 1 << 14;
+/// A run's first events show how many numbers to make room for, so that the list is seldom copied.
+const SAMPLE_EVENTS: usize = 1 << 12;
 
 /// A run's events, with `batch.shape` indexing `groups`.
 pub(super) struct Decoded {
@@ -146,6 +148,9 @@ pub(super) fn decode(run: &[u8], events: usize, plane: &Metadata) -> Result<Deco
         batch.numbers.extend(event.count());
         batch.start.push(if event.occurrences.is_some() { UNTIMED } else { event.offset_ps });
         batch.dur.push(event.duration_ps);
+        if batch.shape.len() == SAMPLE_EVENTS {
+            batch.numbers.reserve_exact(batch.numbers.len() * events / SAMPLE_EVENTS);
+        }
     }
     Ok(Decoded { batch, groups })
 }

@@ -1,6 +1,6 @@
 //! A plane's names: its event and stat metadata, whose ids mean nothing outside it.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use planedb_schema::xplane::{ENVIRONMENT_PLANE, PROFILE_START_STAT, SCOPE_STACK_PLANE};
 use planedb_schema::{Definition, Plane, PlaneSource, Stat, StatName, TextId, Value};
 
@@ -19,8 +19,8 @@ pub(super) struct Metadata {
     pub index: u32,
     pub role: PlaneRole,
     stat_names: HashMap<i64, TextId>,
-    /// The ids of [`SHAPING_STATS`], sorted.
-    shaping: Vec<i64>,
+    /// The ids of [`SHAPING_STATS`].
+    shaping: HashSet<i64>,
     /// Each event metadata id's definition, and its name without encoded metadata.
     pub definitions: HashMap<i64, (u32, TextId)>,
     /// The profile's start, if this is the plane that says.
@@ -45,7 +45,6 @@ impl Metadata {
             profile_start_ns: None,
             ids_are_keys: name == SCOPE_STACK_PLANE,
         };
-        plane.shaping.sort_unstable();
 
         for &(id, message) in &outline.event_metadata {
             let mut definition = plane.read_definition(id, message, recording)?;
@@ -73,7 +72,7 @@ impl Metadata {
 
     #[inline]
     pub(super) fn shapes_events(&self, stat_id: i64) -> bool {
-        self.shaping.binary_search(&stat_id).is_ok()
+        self.shaping.contains(&stat_id)
     }
 
     /// A stat with its ids resolved.

@@ -136,24 +136,34 @@ fn read_events(layout: &Layout<'_>, parts: &[Content], recording: &mut Recording
         decoded
     };
     let decoded: Vec<_> = runs.par_iter().with_max_len(1).map(decode).collect();
+    let decoded: Vec<_> = decoded.into_iter().collect::<wire::Result<_>>()?;
+
+    // Equal groups of different runs are one shape. Each is described from the example in its first run.
+    let mut distinct = IndexMap::<_, _, foldhash::fast::RandomState>::default();
+    distinct.reserve(decoded.iter().map(|it| it.groups.len()).max().unwrap_or(0));
+    let shapes_of_groups = runs.iter().zip(&decoded).map(|(run, decoded)| {
+        let shapes = decoded.groups.iter().map(|(key, example)| {
+            let entry = distinct.entry((run.plane, run.role, &key[..]));
+            let shape = entry.index() as u32;
+            entry.or_insert(&run.bytes[example.clone()]);
+            shape
+        });
+        Vec::from_iter(shapes)
+    });
+    let shapes_of_groups = Vec::from_iter(shapes_of_groups);
+    recording.shapes.reserve(distinct.len());
+    let mut describer = Describer::new(recording);
+    for ((plane, role, _), example) in distinct {
+        describer.describe(example, &planes[plane], role, recording)?;
+    }
+    let batches = decoded.into_par_iter().zip(shapes_of_groups).map(|(events::Decoded { mut batch, .. }, shapes)| {
+        batch.shape.iter_mut().for_each(|group| *group = shapes[*group as usize]);
+        batch
+    });
 
     let any_start_ns = profile_starts_ns.iter().flatten().next().copied();
-    let mut describer = Describer::new(recording);
-    let mut shapes = HashMap::default();
     let mut wall_clock_votes = 0;
-    for (run, decoded) in runs.iter().zip(decoded) {
-        let events::Decoded { mut batch, groups } = decoded?;
-        let mut shape_of_group = Vec::with_capacity(groups.len());
-        for (key, example) in groups {
-            shape_of_group.push(match shapes.entry((run.plane, run.role, key)) {
-                std::collections::hash_map::Entry::Occupied(known) => *known.get(),
-                new => {
-                    *new.or_insert(describer.describe(&run.bytes[example], &planes[run.plane], run.role, recording)?)
-                }
-            });
-        }
-        batch.shape.iter_mut().for_each(|group| *group = shape_of_group[*group as usize]);
-
+    for (run, batch) in runs.iter().zip(batches.collect::<Vec<_>>()) {
         let is_absolute = run.timestamp_ns >= ABSOLUTE_FROM_NS;
         wall_clock_votes += batch.shape.len() as i64 * if is_absolute { 1 } else { -1 };
         let base_ns = profile_starts_ns[run.part].or(any_start_ns).filter(|_| !is_absolute).unwrap_or(0);

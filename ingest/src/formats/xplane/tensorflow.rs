@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use planedb_schema::Value;
+use rayon::prelude::*;
 
 use crate::formats::stats::Stats;
 use crate::recording::{Batch, Recording, StepMark, StepRole};
@@ -29,15 +30,14 @@ fn exclude_input_pipeline(recording: &mut Recording) {
     }
     let roots = keys_of(&|name, step| name == "FunctionRun" || matches!(step, Some(StepMark::Unnumbered)));
     let slots = shapes.map(|shape, _| shape.slots as usize);
-    let mut ids = HashSet::default();
-    for_each_keyed_event(batches, &slots, &calls, |_, id, _| ids.extend(id));
+    let ids: HashSet<_> = keyed_events(batches, &slots, &calls).into_iter().filter_map(|event| event.id).collect();
     let mut variants = HashMap::default();
-    for_each_keyed_event(batches, &slots, &roots, |shape, id, _| {
+    for Keyed { shape, id, .. } in keyed_events(batches, &slots, &roots) {
         if id.is_some_and(|id| ids.contains(&id)) {
             let exclude = || shapes.add_variant(*shape, |_, hints| hints.step_role = StepRole::InputPipeline);
             *shape = *variants.entry(*shape).or_insert_with(exclude);
         }
-    });
+    }
 }
 
 /// A job that trains inside one graph loop marks no steps. Each iteration shows as executor events with one `id` and a
@@ -56,39 +56,31 @@ fn mark_iterations(recording: &mut Recording) {
     }
 
     let slots = shapes.map(|shape, _| shape.slots as usize);
-    let mut loops = HashSet::default();
-    for_each_keyed_event(batches, &slots, &keys, |_, id, iteration| {
-        if iteration != Some(0) {
-            loops.insert(id);
-        }
-    });
-    if loops.is_empty() {
-        return;
-    }
+    let events = keyed_events(batches, &slots, &keys);
+    let loops: HashSet<_> = events.iter().filter(|event| event.iteration != Some(0)).map(|event| event.id).collect();
     let mut variants = HashMap::default();
-    for_each_keyed_event(batches, &slots, &keys, |shape, id, _| {
-        if loops.contains(&id) {
-            let step = keys[*shape as usize].map(|(_, iteration)| StepMark::Numbered(iteration));
-            *shape =
-                *variants.entry(*shape).or_insert_with(|| shapes.add_variant(*shape, |_, hints| hints.step = step));
-        }
-    });
+    for Keyed { shape, .. } in events.into_iter().filter(|event| loops.contains(&event.id)) {
+        let step = keys[*shape as usize].map(|(_, iteration)| StepMark::Numbered(iteration));
+        *shape = *variants.entry(*shape).or_insert_with(|| shapes.add_variant(*shape, |_, hints| hints.step = step));
+    }
 }
 
-fn for_each_keyed_event(
-    batches: &mut [Batch],
-    slots: &[usize],
-    keys: &[Option<(Value, Value)>],
-    mut visit: impl FnMut(&mut u32, Option<i64>, Option<i64>),
-) {
-    for batch in batches {
+/// An event whose shape has a key, with the key's values.
+struct Keyed<'a> {
+    shape: &'a mut u32,
+    id: Option<i64>,
+    iteration: Option<i64>,
+}
+
+fn keyed_events<'a>(batches: &'a mut [Batch], slots: &[usize], keys: &[Option<(Value, Value)>]) -> Vec<Keyed<'a>> {
+    let events = batches.par_iter_mut().with_max_len(1).flat_map_iter(|batch| {
         let mut rest = &batch.numbers[..];
-        for shape in &mut batch.shape {
+        batch.shape.iter_mut().filter_map(move |shape| {
             let numbers;
             (numbers, rest) = rest.split_at(slots[*shape as usize]);
-            if let Some((id, iteration)) = keys[*shape as usize] {
-                visit(shape, id.resolve(numbers).as_i64(), iteration.resolve(numbers).as_i64());
-            }
-        }
-    }
+            let (id, iteration) = keys[*shape as usize]?;
+            Some(Keyed { shape, id: id.resolve(numbers).as_i64(), iteration: iteration.resolve(numbers).as_i64() })
+        })
+    });
+    events.collect()
 }

@@ -15,9 +15,10 @@ mod ranges;
 
 use foldhash::HashSet;
 use planedb_schema::{Context, Events, Kind, NO_STEP, UNTIMED};
+use rayon::prelude::*;
 
 use self::beats::Beat;
-use super::rows;
+use super::pieces::{Piece, Pieces};
 use super::schedule::Schedule;
 use crate::recording::Recording;
 
@@ -37,7 +38,7 @@ pub(super) fn infer<'a>(
     recording: &mut Recording,
     schedule: &Schedule<'_>,
     events: &Events,
-    context_of: &dyn Fn(u32) -> &'a Context,
+    context_of: &(impl Fn(u32) -> &'a Context + Sync),
 ) -> Option<Inferred> {
     let beats = beats::find(recording, schedule, events, context_of);
     let candidates = ranges::Candidates::new(recording);
@@ -96,14 +97,21 @@ fn assign_between(
     }
 
     let is_host_work = recording.shapes.map(|shape, _| !shape.launched && shape.kind != Kind::Derived);
-    let lines = recording.tracks.iter().map(|track| &track.line).filter(|line| line.plane == beats[0].plane);
-    for row in lines.flat_map(rows::of).filter(|&row| is_host_work[events.shape[row] as usize]) {
-        let (start, end) = span(row as u32);
-        let next = edges.partition_point(|&edge| edge <= start);
-        if start != UNTIMED && next > 0 && edges.get(next).is_some_and(|&edge| end <= edge) {
-            steps[row] = next as i64 - 1;
+    let first_line = |plane| recording.tracks.partition_point(|track| track.line.plane < plane);
+    let own_lines = &recording.tracks[first_line(beats[0].plane)..first_line(beats[0].plane + 1)];
+    Pieces::of(own_lines).with(steps).for_each(|(Piece { rows, .. }, steps)| {
+        // A line's rows are in order of time, so the edge after each is at or beyond the one before.
+        let mut next = edges.partition_point(|&edge| edge <= events.start_ps[rows.start]);
+        for (row, step) in rows.clone().zip(steps).filter(|&(row, _)| is_host_work[events.shape[row] as usize]) {
+            let (start, end) = span(row as u32);
+            if edges.get(next).is_some_and(|&edge| edge <= start) {
+                next += edges[next..].partition_point(|&edge| edge <= start);
+            }
+            if start != UNTIMED && next > 0 && edges.get(next).is_some_and(|&edge| end <= edge) {
+                *step = next as i64 - 1;
+            }
         }
-    }
+    });
     for (step, ends) in (0..).zip(cuts.windows(2)) {
         beats[ends[0]..ends[1]].iter().for_each(|beat| steps[beat.row as usize] = step);
     }

@@ -85,7 +85,7 @@ impl Candidates {
         recording: &Recording,
         schedule: &Schedule<'_>,
         events: &Events,
-        context_of: &dyn Fn(u32) -> &'a Context,
+        context_of: &(impl Fn(u32) -> &'a Context + Sync),
         beats: &[Beat],
         updates: &[usize],
     ) -> Option<Vec<u32>> {

@@ -40,16 +40,17 @@ impl Describer {
         Self { modules: Modules::find(recording) }
     }
 
-    /// Adds the shape of the encoded event `example`, and gives its index.
+    /// Adds the shape of the encoded event `example`.
     pub(super) fn describe(
         &mut self,
         example: &[u8],
         plane: &Metadata,
         role: LineRole,
         recording: &mut Recording,
-    ) -> wire::Result<u32> {
+    ) -> wire::Result<()> {
         let shape = read_shape(example, plane, recording)?;
-        Ok(self.interpret(shape, plane.index, role, recording))
+        self.interpret(shape, plane.index, role, recording);
+        Ok(())
     }
 
     /// Adds a shape that has only its name and stats so far, and gives its index.

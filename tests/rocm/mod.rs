@@ -1,5 +1,7 @@
 //! ROCm's profilers: the databases rocpd and rpd, and rocprofv3's JSON and CSV.
 
+mod long_files;
+
 use planedb::{Database, IngestOptions};
 use serde_json::json;
 

@@ -1,12 +1,15 @@
 //! Reads rocprofv3's `*_results.json`. Its `command` and `config` can hold secrets, and are not read.
 
+mod long_arrays;
+
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use planedb_schema::{TextId, Value};
+use rayon::prelude::*;
 use serde::Deserialize;
 
-use super::process::{Agent, Allocation, Dispatch, Process, Span, Transfer};
+use super::process::{Agent, Allocation, Dispatch, Launch, Process, Span, Transfer};
 use super::{ROCPROFV3, host_role, kernel_name};
 use crate::Error;
 use crate::content::Content;
@@ -32,7 +35,24 @@ struct Output {
     strings: Strings,
     kernel_symbols: Vec<Symbol>,
     callback_records: Callbacks,
-    buffer_records: BTreeMap<String, Vec<Record>>,
+    buffer_records: BTreeMap<String, Records>,
+}
+
+/// The records of one table, in the chunks in which they were parsed.
+#[derive(Default, Deserialize)]
+#[serde(from = "Vec<Record>")]
+struct Records(Vec<Vec<Record>>);
+
+impl From<Vec<Record>> for Records {
+    fn from(records: Vec<Record>) -> Self {
+        Self(vec![records])
+    }
+}
+
+impl Records {
+    fn iter(&self) -> impl Iterator<Item = &Record> {
+        self.0.iter().flatten()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -135,7 +155,7 @@ struct Record {
     start_timestamp: Option<i64>,
     end_timestamp: Option<i64>,
     stream_id: Handle,
-    dispatch_info: Option<Box<Launch>>,
+    dispatch_info: Option<Box<DispatchInfo>>,
     src_agent_id: Handle,
     dst_agent_id: Handle,
     agent_id: Handle,
@@ -151,7 +171,7 @@ struct Correlation {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Launch {
+struct DispatchInfo {
     agent_id: Handle,
     queue_id: Handle,
     kernel_id: i64,
@@ -182,7 +202,7 @@ pub(in crate::formats) fn read(parts: &[Content]) -> Result<Recording, Error> {
             Error::Invalid { format: TITLE, problem: format!("{cause}{error}") }
         };
         let text = assembler.recording.warnings.lossy(without_byte_order_mark(part));
-        let document: Document = serde_json::from_str(&text).map_err(invalid)?;
+        let document = long_arrays::parse(&text).map_or_else(|| serde_json::from_str(&text), Ok).map_err(invalid)?;
         part.release(part);
         document.processes.into_iter().for_each(|output| output.add(&mut assembler));
     }
@@ -206,8 +226,7 @@ impl Record {
 
 impl Output {
     fn add(self, assembler: &mut Assembler) {
-        let mut process = Process::default();
-        process.pid = self.metadata.pid;
+        let mut process = Process::with_pid(self.metadata.pid);
         assembler.recording.host = assembler.recording.host.take().or(self.metadata.node.hostname.clone());
         for agent in &self.agents {
             let [name, architecture] =
@@ -217,6 +236,8 @@ impl Output {
         }
         self.add_dispatches(&mut process, assembler);
         self.add_others(&mut process, assembler);
+        let records = self.buffer_records.into_values().flat_map(|records| records.0);
+        Vec::from_iter(records).into_par_iter().for_each(drop);
         process.finish(assembler);
     }
 
@@ -225,7 +246,12 @@ impl Output {
         let symbols: HashMap<_, _> = self.kernel_symbols.iter().map(|symbol| (symbol.kernel_id, symbol)).collect();
         let counters: HashMap<_, _> = self.counters.iter().map(|it| (it.id.handle, assembler.text(&it.name))).collect();
         let collections = &self.callback_records.counter_collection;
-        let traced = self.buffer_records.get("kernel_dispatch").into_iter().flatten().map(|record| (record, &[][..]));
+        let traced = self
+            .buffer_records
+            .get("kernel_dispatch")
+            .into_iter()
+            .flat_map(Records::iter)
+            .map(|record| (record, &[][..]));
         let mut names: HashMap<i64, TextId> = HashMap::default();
         let mut seen = HashSet::default();
         for (record, readings) in traced.chain(collections.iter().map(|it| (&it.dispatch_data, &it.records[..]))) {
@@ -248,16 +274,21 @@ impl Output {
             });
             process.dispatches.push(Dispatch {
                 span: record.span(),
-                name,
                 id: launch.dispatch_id,
-                agent: launch.agent_id.id(),
-                queue: launch.queue_id.id(),
-                stream: record.stream_id.id(),
-                sizes: launch.grid_size.zip(launch.workgroup_size).map(|(a, b)| [a, b].map(|it| [it.x, it.y, it.z])),
-                shared_bytes: launch.group_segment_size,
-                scratch_bytes: launch.private_segment_size,
-                registers: symbol.and_then(|it| it.arch_vgpr_count?.checked_add(it.accum_vgpr_count)),
                 graph: [0; 2],
+                launch: Launch {
+                    name,
+                    agent: launch.agent_id.id(),
+                    queue: launch.queue_id.id(),
+                    stream: record.stream_id.id(),
+                    sizes: launch
+                        .grid_size
+                        .zip(launch.workgroup_size)
+                        .map(|(a, b)| [a, b].map(|it| [it.x, it.y, it.z])),
+                    shared_bytes: launch.group_segment_size,
+                    scratch_bytes: launch.private_segment_size,
+                    registers: symbol.and_then(|it| it.arch_vgpr_count?.checked_add(it.accum_vgpr_count)),
+                },
             });
         }
     }
@@ -269,10 +300,10 @@ impl Output {
         let mut unread = Vec::new();
         for (table, records) in self.buffer_records.iter().filter(|(table, _)| *table != "kernel_dispatch") {
             if records.iter().all(|record| record.start_timestamp.is_none()) {
-                unread.extend((!records.is_empty()).then_some(&**table));
+                unread.extend(records.iter().next().map(|_| &**table));
                 continue;
             }
-            for record in records {
+            for record in records.iter() {
                 let (role, category, name) = *known.entry((record.kind, record.operation)).or_insert_with(|| {
                     let kind = self.strings.buffer_records.get(record.kind);
                     let category = kind.map_or(table, |kind| &kind.kind);
