@@ -97,6 +97,10 @@ fn open_serves_the_page_for_files_and_leaves_nothing_behind() {
     let again =
         server.send("GET", "/static/app.js", &[("if-none-match", script.headers["etag"].to_str().unwrap())], b"");
     assert_eq!(again.unwrap().status, 304);
+    let named = page.text().split('"').find(|it| it.ends_with("/app.js")).unwrap();
+    assert!(named.starts_with("static/@") && server.get(&format!("/{named}")).text() == script.text());
+    let of_another_release = server.get("/static/@0123456789abcdef/app.js");
+    assert!(of_another_release.text() == script.text() && of_another_release.headers["cache-control"] == "no-cache");
     assert!(server.get("/cookbook").json().as_array().unwrap().len() >= 20);
 
     let id = server.get("/traces").json()[0]["trace_id"].as_str().unwrap().to_owned();
