@@ -247,3 +247,10 @@ fn joined_text_can_be_rolled_up_and_a_rare_replacement_is_not_judged_by_its_wors
         assert_eq!(rows(&db, format!("SELECT sum(octet_length({call})) FROM {texts}")), ["2198000"], "{call}");
     }
 }
+
+#[test]
+fn the_functions_that_are_counted_give_what_they_always_did() {
+    let sql = "SELECT overlay(s PLACING 'xy' FROM 2), split_part(s, '.', -1), substr_index(s, '.', 2), \
+               regexp_match(s, '(c+)') IS NULL FROM (VALUES ('a.b.cc'), (NULL)) AS t(s)";
+    assert_eq!(rows(&Database::in_memory(), sql), ["axy.cc, cc, a.b, false", "-, -, -, true"]);
+}

@@ -23,6 +23,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use crate::error::timeout;
+use crate::text_memory::guard_copies;
 
 /// How often a thread that is in a join lets another take over its other tasks, and how long that takes.
 const HAND_OVER_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,7 +34,7 @@ pub(crate) fn checkpoint(wanted: Weak<()>, began: Instant, time: Duration) -> Sc
     Checkpoint { signature: Signature::any(1, Volatility::Stable), wanted, began, time }.into()
 }
 
-/// Makes the physical form of an optimized plan, with joins that pass a [`checkpoint`].
+/// Makes the physical form of an optimized plan, with joins that pass a [`checkpoint`] and copy no huge text.
 pub(crate) async fn plan(
     plan: LogicalPlan,
     state: &SessionState,
@@ -47,7 +48,7 @@ pub(crate) async fn plan(
         }
         other => Ok(Transformed::no(other)),
     };
-    let plan = plan.transform_up_with_subqueries(check_in_filter).data()?;
+    let plan = guard_copies(plan.transform_up_with_subqueries(check_in_filter).data()?, state)?;
     state.query_planner().create_physical_plan(&plan, state).await
 }
 

@@ -106,6 +106,8 @@ fn text_that_a_query_builds_is_held_to_the_limit_with_no_server_watching() {
     let texts = "(SELECT repeat('x', 1000) || value AS s FROM generate_series(1, 100000))";
     let doubled = |by: &str| (0..12).fold(texts.to_owned(), |inner, _| format!("(SELECT {by} AS s FROM {inner})"));
     let columns = |column: fn(usize) -> String| Vec::from_iter((0..100).map(column)).join(", ");
+    let many = "generate_series(1, 100000)";
+    let long = format!("(SELECT string_agg('' || value, '') AS s FROM {many})");
     let greedy = [
         endless("n, s || s"),
         format!("SELECT max(s) FROM {}", doubled("concat(s, s)")),
@@ -114,6 +116,17 @@ fn text_that_a_query_builds_is_held_to_the_limit_with_no_server_watching() {
         // Each of these columns would fit alone.
         format!("SELECT {} FROM {texts}", columns(|at| format!("s || '{at}'"))),
         format!("SELECT {} FROM {texts}", columns(|at| format!("repeat('{at}', 1000)"))),
+        // One long text goes to many rows.
+        format!("SELECT max(s) FROM (SELECT string_agg('' || value, '') OVER () AS s FROM {many})"),
+        format!("SELECT max(s) FROM (SELECT string_agg('' || value, '') OVER (ORDER BY value) AS s FROM {many})"),
+        format!("SELECT value, {long} FROM {many}"),
+        format!("SELECT s FROM {many}, {long}"),
+        format!("SELECT s FROM {many}, (SELECT s::VARCHAR AS s FROM {long})"),
+        format!("SELECT overlay(s PLACING s FROM 2) FROM (SELECT repeat('x', 6000 + value % 2) AS s FROM {many})"),
+        format!(
+            "SELECT max(s) OVER (ORDER BY value) FROM (SELECT 0 AS value, s FROM {long} UNION ALL SELECT value, '' FROM {many})"
+        ),
+        format!("SELECT value FROM {many} WHERE CASE WHEN value > 0 THEN '{}' END = '' || value", "x".repeat(50_000)),
     ];
     for sql in greedy {
         let error = db.query(&*sql).and_then(|rows| Ok(rows.into_text(planedb::Format::Csv)?)).map(drop).unwrap_err();
@@ -124,6 +137,11 @@ fn text_that_a_query_builds_is_held_to_the_limit_with_no_server_watching() {
     let db = Database::in_memory().with_limits(db.limits().clone());
     let short = "(SELECT lpad('' || value, 50, 'x') AS s FROM generate_series(1, 600000))";
     assert_eq!(rows(&db, format!("SELECT sum(octet_length(upper(s) || s)) FROM {short}")), ["60000000"]);
+    let beside_one = format!("SELECT octet_length(s) + n FROM (SELECT count(*) AS n FROM {many}), {long}");
+    assert_eq!(rows(&db, beside_one), ["588895"]);
+    assert_eq!(rows(&db, format!("SELECT octet_length({long})")), ["488895"]);
+    let running = "SELECT string_agg('' || value, '+') OVER (ORDER BY value) FROM generate_series(1, 3) ORDER BY 1";
+    assert_eq!(rows(&db, running), ["1", "1+2", "1+2+3"]);
     let named = db.query("SELECT 'a' || value, 'a' || NULL AS none FROM generate_series(1, 1)").unwrap();
     assert_eq!(
         named.into_text(planedb::Format::Json).unwrap(),

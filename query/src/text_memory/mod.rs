@@ -4,6 +4,12 @@
 //! batch in one step. So each function that builds text first reserves the size of its result, and the result keeps that
 //! reservation until it is dropped. The reservations come from a pool of their own, as large as DataFusion's: a sort
 //! takes all of a pool before it spills, which would leave nothing for the text that it waits for.
+//!
+//! Text also grows where one value is repeated in many rows. [`copies`] checks the operators that do so, and [`windows`]
+//! counts `string_agg` over a window.
+
+mod copies;
+mod windows;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -15,7 +21,7 @@ use arrow::compute::kernels::length::length;
 use arrow::compute::{cast, concat, max, min, sum};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, exec_err, resources_err};
 use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -26,6 +32,8 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::prelude::SessionContext;
 
+pub(crate) use self::copies::{check_constants, guard_copies};
+
 /// The longest text that `repeat`, `lpad` and `rpad` make. A batch of rows has thousands of them.
 const MAX_MADE_BYTES: i64 = 16 << 10;
 /// The most by which replacing may be able to lengthen a text.
@@ -33,43 +41,23 @@ const MAX_ADDED_BYTES: i64 = 1 << 20;
 /// A smaller result is not counted once it is made.
 const LEAST_COUNTED_BYTES: usize = 64 << 10;
 
-const BUILDERS: &str = "concat concat_ws initcap lower lpad regexp_replace repeat replace reverse rpad translate upper";
+const BUILDERS: &str = "concat concat_ws initcap lower lpad overlay regexp_match regexp_replace repeat replace reverse rpad \
+                        split_part substr_index translate upper";
 
 /// Puts counting versions in place of the functions that build text, and of the operator `||`.
 pub(crate) fn register(context: &SessionContext, limit: usize) {
     let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(limit));
     let counted = |function| ScalarUDF::from(Counted { function, pool: Arc::clone(&pool) });
     let state = context.state_ref();
-    let builders = BUILDERS.split(' ').filter_map(|name| state.read().scalar_functions().get(name).cloned());
-    builders.for_each(|function| context.register_udf(counted(function)));
+    let builders = BUILDERS.split_whitespace().filter_map(|name| state.read().scalar_functions().get(name).cloned());
+    let builders = Vec::from_iter(builders.map(counted));
+    builders.iter().for_each(|function| context.register_udf(function.clone()));
 
     let concatenate = counted(Arc::new(Concatenate(Signature::any(2, Volatility::Immutable)).into()));
     // A worker finds a plan's functions by their names.
     context.register_udf(concatenate.clone());
-    context.add_analyzer_rule(Arc::new(OperatorToCall(concatenate)));
-}
-
-/// Fails if the constant texts of a plan would not fit the limit once they are copied to every row of a batch.
-pub(crate) fn check_constants(plan: &LogicalPlan, batch_rows: usize, limit: usize) -> Result<()> {
-    let mut bytes = 0_usize;
-    plan.apply_with_subqueries(|node| {
-        let (LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) | LogicalPlan::Window(_)) = node else {
-            return Ok(TreeNodeRecursion::Continue);
-        };
-        let rows = node.inputs()[0].max_rows().map_or(batch_rows, |rows| rows.min(batch_rows));
-        node.apply_expressions(|expr| {
-            expr.apply(|expr| {
-                let text = expr.as_literal().and_then(|value| value.try_as_str()).flatten();
-                bytes = bytes.saturating_add(text.map_or(0, str::len).saturating_mul(rows));
-                // The values of a list are only compared.
-                Ok(if let Expr::InList(_) = expr { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
-            })
-        })
-    })?;
-    if bytes > limit {
-        return resources_err!("its constant texts take {bytes} bytes in each batch of rows, and the limit is {limit}");
-    }
-    Ok(())
+    context.register_udf(copies::guard(limit));
+    context.add_analyzer_rule(Arc::new(UseCounted { builders, concatenate, pool }));
 }
 
 #[derive(Debug)]
@@ -198,6 +186,9 @@ fn result_bytes(name: &str, arguments: &[Sizes], rows: i64) -> Result<i64> {
         ("concat_ws", [separator, texts @ ..]) => {
             (all.saturating_add(separator.total.saturating_mul(texts.len() as i64)), 0, 0)
         }
+        // Their numbers are positions, and not sizes.
+        ("regexp_match" | "split_part" | "substr_index", [text, ..]) => (text.total, 0, 0),
+        ("overlay", [text, new, ..]) => (text.total.saturating_add(new.total), 0, 0),
         _ => (all, 0, 0),
     };
     if in_one_text > limit {
@@ -262,11 +253,16 @@ impl ScalarUDFImpl for Concatenate {
     }
 }
 
-/// Replaces each `||` by a call of the function, and keeps the names of the columns.
+/// Replaces what builds text and does not count it yet, such as `||`, by a counting version. It keeps the columns' names.
 #[derive(Debug)]
-struct OperatorToCall(ScalarUDF);
+struct UseCounted {
+    /// Syntax such as `OVERLAY(a PLACING b FROM 1)` finds its function without looking up its name.
+    builders: Vec<ScalarUDF>,
+    concatenate: ScalarUDF,
+    pool: Arc<dyn MemoryPool>,
+}
 
-impl AnalyzerRule for OperatorToCall {
+impl AnalyzerRule for UseCounted {
     fn name(&self) -> &str {
         "count_concatenations"
     }
@@ -274,8 +270,13 @@ impl AnalyzerRule for OperatorToCall {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let replace = |expr| match expr {
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) => {
-                Ok(Transformed::yes(self.0.call(vec![*left, *right])))
+                Ok(Transformed::yes(self.concatenate.call(vec![*left, *right])))
             }
+            Expr::ScalarFunction(call) => Ok(match self.builders.iter().find(|it| it.name() == call.name()) {
+                Some(counted) if *counted != *call.func => Transformed::yes(counted.call(call.args)),
+                _ => Transformed::no(Expr::ScalarFunction(call)),
+            }),
+            Expr::WindowFunction(window) => Ok(windows::counted(window, &self.pool)),
             other => Ok(Transformed::no(other)),
         };
         let rewrite = |node: LogicalPlan| {
