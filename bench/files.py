@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import peers
 from bench.measure import PLANEDB, TIME_BY_MODULE, Cost, Row, duration, in_turn, memory_row, require, run, time_row
-from bench.workloads import CORPUS, TILED, Workload, Workloads, scratch
+from bench.workloads import CORPUS, ROOT, TILED, Workload, Workloads, scratch
 
 OVERVIEW = "`xprof-rs get_overview`"
 
@@ -42,6 +42,7 @@ def xplane(workloads: Workloads) -> Iterator[Row]:
 
 def real_xplanes(workloads: Workloads) -> Iterator[Row]:
     """The corpus's files as they are. Unlike a repeated trace, they show the fixed costs."""
+    idle = partial(run, [PLANEDB, "query", "SELECT 1", ROOT / "examples" / "made-up.xplane.pb"])
     for source in sorted((CORPUS / "xplane").glob("*.xplane.pb")):
         expected = workloads.expected.get(f"xplane/{source.name}", {})
         # xprof-rs gives no overview of the TPU traces, which have no kernels.
@@ -51,9 +52,10 @@ def real_xplanes(workloads: Workloads) -> Iterator[Row]:
         with scratch() as folder:
             workload = Workload(Path(shutil.copy(source, folder)), expected["kernel_ns"])
             overview = partial(peers.xprof_rs, "get_overview", workload.path)
-            queried, peer = in_turn(4 * workloads.rounds + 1, partial(query_kernels, workload), overview)
+            queried, least, peer = in_turn(4 * workloads.rounds + 1, partial(query_kernels, workload), idle, overview)
         name = f"{source.name.removesuffix('.xplane.pb')}, {source.stat().st_size / 1e6:.1f} MB"
         yield time_row(f"Query from the file, {name}", queried, OVERVIEW, peer, "1")
+        yield time_row("`SELECT 1` on a tiny trace, which no query can beat", least, OVERVIEW, peer, "")
 
 
 def kineto(workloads: Workloads) -> Iterator[Row]:

@@ -12,6 +12,9 @@ use crate::{Database, Error, spill};
 /// bytes per event.
 const FOR_EACH_BYTE: u64 = 6;
 const FIXED_BYTES: u64 = 16 << 20;
+/// Relinking or summarizing a stored trace reserves this many bytes for each event. That is the peak for a trace in which
+/// nearly every event is an op with a row of its own in the summary, as with JAX on the CPU.
+const FOR_EACH_EVENT: u64 = 450;
 
 #[derive(Debug, Default)]
 pub(crate) struct Budget {
@@ -41,7 +44,7 @@ impl Demand {
 
     /// To hold all of a stored trace.
     pub(crate) fn of_trace(trace: &TraceReader) -> Self {
-        Self(trace.card().events.saturating_mul(BYTES_FOR_AN_EVENT).saturating_add(FIXED_BYTES))
+        Self(trace.card().events.saturating_mul(FOR_EACH_EVENT).saturating_add(FIXED_BYTES))
     }
 }
 

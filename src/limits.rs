@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// The peak memory for each event while a trace is linked and stored. The figure is the peak resident memory of
-/// `planedb ingest` on a PyTorch trace, divided by the trace's events. Relinking or summarizing a stored trace reserves
-/// as much.
+/// The usual peak memory for each event of a long trace, while it is linked and stored.
 pub(crate) const BYTES_FOR_AN_EVENT: u64 = 170;
 
 /// The memory of the machine, or of the container if that is less.

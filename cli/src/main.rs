@@ -13,6 +13,7 @@ mod progress;
 mod selection;
 mod target;
 
+use std::ffi::c_long;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
@@ -25,21 +26,28 @@ use crate::commands::Command;
 #[global_allocator]
 static ALLOCATOR: SpillingAllocator<MiMalloc> = SpillingAllocator::new(MiMalloc);
 
-/// By default, mimalloc keeps freed memory for a second. That helps queries, which reuse the memory, but it raises the
-/// peak memory of an ingest by a fifth. With no delay at all, each of the linker's passes would wait for the kernel to
-/// zero the pages that the pass before had freed.
+/// How long freed memory is kept for reuse during an ingest. mimalloc's usual second raises the peak by a fifth. With no
+/// delay, each of the linker's passes would wait for the kernel to zero the pages that the pass before had freed.
+const INGEST_PURGE_DELAY_MS: c_long = 10;
+
+/// Sets how long mimalloc keeps freed memory, and returns the delay that it had.
 #[expect(unsafe_code, reason = "mimalloc's options have no safe interface")]
-fn return_freed_memory_soon() {
+fn swap_purge_delay(milliseconds: c_long) -> c_long {
     const MI_OPTION_PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
-    const DELAY_MS: std::ffi::c_long = 20;
     // SAFETY: no other thread has started, so nothing reads the option while it changes.
-    unsafe { libmimalloc_sys::mi_option_set_default(MI_OPTION_PURGE_DELAY, DELAY_MS) };
+    unsafe {
+        let before = libmimalloc_sys::mi_option_get(MI_OPTION_PURGE_DELAY);
+        libmimalloc_sys::mi_option_set(MI_OPTION_PURGE_DELAY, milliseconds);
+        before
+    }
 }
 
 fn main() -> ExitCode {
+    // The first memory that is freed fixes the time of the first purge, and parsing the arguments frees some.
+    let usual_delay = swap_purge_delay(INGEST_PURGE_DELAY_MS);
     let command = Command::from_process();
-    if matches!(command, Command::Ingest(_)) {
-        return_freed_memory_soon();
+    if !matches!(command, Command::Ingest(_)) {
+        swap_purge_delay(usual_delay);
     }
     match &command {
         Command::Serve(args) => logging::start("warn,planedb=info", args.log_json),

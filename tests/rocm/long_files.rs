@@ -4,8 +4,8 @@ use crate::support::*;
 
 const LAUNCHES: i64 = 40_000;
 /// Each kernel's name, its call's name and its grid follow from its id, which counts from 1.
-const MISFITS: &str = "SELECT count(*), count(*) FILTER (WHERE k.name <> 'k' || k.correlation_id / 1000
-        OR c.name <> 'hipCall' || k.correlation_id / 1000 OR c.start_ns + 20 <> k.start_ns
+const MISFITS: &str = "SELECT count(*), count(*) FILTER (WHERE k.name <> 'k' || (k.correlation_id / 1000)
+        OR c.name <> 'hipCall' || (k.correlation_id / 1000) OR c.start_ns + 20 <> k.start_ns
         OR k.dur_ns <> k.correlation_id % 7 + 1 OR k.grid_x <> k.correlation_id % 5 + 1)
     FROM kernels k JOIN events c ON c.id = k.parent_id";
 
@@ -57,7 +57,8 @@ fn rpd() {
 fn csv(line_break: &str) -> String {
     let times = "Correlation_Id,Start_Timestamp,End_Timestamp,Note";
     let note = "\"a note\nHIP_RUNTIME_API,hipFalse,5,1,1,1,1,\nwith three lines\"";
-    let call = |i: i64| format!("HIP_RUNTIME_API,hipCall{},5,{},{i},{},{},{note}", i / 1000, i % 3, 100 * i, 100 * i + 10);
+    let call =
+        |i: i64| format!("HIP_RUNTIME_API,hipCall{},5,{},{i},{},{},{note}", i / 1000, i % 3, 100 * i, 100 * i + 10);
     let kernel = |i: i64| format!("k{},{},1,{i},{},{},{note}", i / 1000, i % 5 + 1, 100 * i + 20, 100 * i + 21 + i % 7);
     let mut lines = vec![format!("Domain,Function,Process_Id,Thread_Id,{times}")];
     lines.extend((1..=LAUNCHES).map(call));
@@ -89,7 +90,8 @@ fn rocprofv3s_json() {
         let sizes = format!(r#""grid_size":{{"x":{},"y":1,"z":1}},"workgroup_size":{{"x":1,"y":1,"z":1}}"#, i % 5 + 1);
         record(i, 100 * i + 20, i % 7 + 1, format!(r#""dispatch_info":{{"kernel_id":{},{sizes}}}"#, i / 1000))
     };
-    let [calls, kernels] = [&call as &dyn Fn(i64) -> String, &kernel].map(|it| Vec::from_iter((1..=LAUNCHES).map(it)).join(",\n"));
+    let [calls, kernels] =
+        [&call as &dyn Fn(i64) -> String, &kernel].map(|it| Vec::from_iter((1..=LAUNCHES).map(it)).join(",\n"));
     let groups = || 0..=LAUNCHES / 1000;
     let names = serde_json::json!(Vec::from_iter(groups().map(|id| format!("hipCall{id}"))));
     let symbol = |id| serde_json::json!({"kernel_id": id, "formatted_kernel_name": format!("k{id}")});

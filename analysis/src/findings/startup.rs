@@ -44,13 +44,13 @@ fn end_of_ranges(trace: &Trace) -> Option<i64> {
     if !is_startup.contains(&true) {
         return None;
     }
-    let mut ranges: Vec<_> = trace.timed(KindSet::of(&[Kind::Annotation])).collect();
-    ranges.sort_by_key(|range| (range.start(), range.id()));
+    let rows = trace.sorted(trace.lines.iter(), KindSet::of(&[Kind::Annotation]), |range| (range.start(), range.id()));
+    let ranges = rows.iter().map(|&row| trace.at(row));
     let mut seen = HashSet::default();
     let mut recurring = HashSet::default();
     let mut last: Option<Event<'_>> = None;
     let mut is_interrupted = false;
-    for &range in &ranges {
+    for range in ranges.clone() {
         if is_startup[range.shape()] {
             if !seen.insert(range.name_id()) && is_interrupted {
                 recurring.insert(range.name_id());
@@ -61,7 +61,7 @@ fn end_of_ranges(trace: &Trace) -> Option<i64> {
             is_interrupted |= last.is_some_and(|last| range.start() >= last.end());
         }
     }
-    let once = ranges.into_iter().filter(|range| is_startup[range.shape()] && !recurring.contains(&range.name_id()));
+    let once = ranges.filter(|range| is_startup[range.shape()] && !recurring.contains(&range.name_id()));
     let host_end = once.map(Event::end).max()?;
     let launched = trace.timed(DEVICE_WORK).filter(|work| work.launch().is_some_and(|call| call.start() < host_end));
     let end = launched.map(Event::end).fold(host_end, i64::max);

@@ -101,10 +101,17 @@ impl Total {
     }
 }
 
-/// Leaves one total for each step, in order.
-fn add_up(totals: &mut Vec<Total>) {
+/// One total for each step, in order.
+fn add_up<'a>(totals: impl IntoIterator<Item = &'a Total>) -> Vec<Total> {
+    let mut totals = Vec::from_iter(totals);
     totals.par_sort_by_key(|total| (total.position, total.row));
-    totals.dedup_by(|later, first| first.absorb(later));
+    let mut sums: Vec<Total> = Vec::new();
+    for total in totals {
+        if !sums.last_mut().is_some_and(|last| last.absorb(total)) {
+            sums.push(*total);
+        }
+    }
+    sums
 }
 
 /// For each shape and context, one of its events and its total in each step.
@@ -122,7 +129,8 @@ fn groups<'a>(trace: &'a Trace, kinds: KindSet, position: impl Fn(Event<'_>) -> 
             }
         }
     });
-    Vec::from_iter(groups.values_mut()).into_par_iter().for_each(|(_, totals)| add_up(totals));
+    let unordered = groups.values_mut().filter(|(_, totals)| !totals.is_sorted_by_key(|total| total.position));
+    Vec::from_iter(unordered).into_par_iter().for_each(|(_, totals)| *totals = add_up(&*totals));
     groups
 }
 
@@ -190,12 +198,7 @@ pub(crate) fn of(trace: &Trace) -> Result<Rows> {
     others.iter().for_each(|(label, total)| parts.entry(*label).or_default().push(std::slice::from_ref(total)));
     let labelled = Vec::from_iter(parts).into_par_iter().map(|(label, parts)| match parts[..] {
         [only] => (label, Cow::Borrowed(only)),
-        _ => {
-            let mut totals = parts.concat();
-            add_up(&mut totals);
-            totals.shrink_to_fit();
-            (label, Cow::Owned(totals))
-        }
+        _ => (label, Cow::Owned(add_up(parts.into_iter().flatten()))),
     });
     let mut labelled: Vec<_> = labelled.collect();
     labelled.sort_unstable_by_key(|&(label, _)| label);

@@ -1,8 +1,10 @@
 //! Holds each track's records until the whole file is read, and then makes them events on lines.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroUsize;
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use planedb_schema::{Field, LinkKind, TextId, Value};
 
 use super::clocks::{Clocks, Time};
@@ -52,8 +54,10 @@ pub(super) enum What {
 struct Record {
     time: Option<Time>,
     what: What,
-    place: Place,
-    numbers: std::ops::Range<usize>,
+    /// A position in [`Tracks::places`].
+    place: u32,
+    first_number: usize,
+    number_count: u32,
 }
 
 #[derive(Default)]
@@ -71,6 +75,7 @@ struct Track {
 pub(super) struct Tracks {
     described: HashMap<u64, Track>,
     records: HashMap<u64, Vec<Record>>,
+    places: IndexSet<Place, foldhash::fast::RandomState>,
     numbers: Vec<i64>,
     count: usize,
 }
@@ -108,9 +113,10 @@ impl Tracks {
     }
 
     pub(super) fn add(&mut self, track: u64, time: Option<Time>, what: What, place: Place, numbers: &[i64]) {
-        let first = self.numbers.len();
+        let place = self.places.insert_full(place).0 as u32;
+        let record = Record { time, what, place, first_number: self.numbers.len(), number_count: numbers.len() as u32 };
         self.numbers.extend_from_slice(numbers);
-        self.records.entry(track).or_default().push(Record { time, what, place, numbers: first..self.numbers.len() });
+        self.records.entry(track).or_default().push(record);
         self.count += 1;
     }
 
@@ -136,6 +142,7 @@ impl Tracks {
                 pid: ancestors.into_iter().find_map(|it| it.pid).unwrap_or(0),
                 records: &records,
                 times: times.collect(),
+                places: &self.places,
                 numbers: &self.numbers,
                 lines: HashMap::default(),
                 assembler,
@@ -156,18 +163,20 @@ struct Adder<'a> {
     records: &'a [Record],
     /// The times of the records, on the primary clock.
     times: Vec<Option<i64>>,
+    places: &'a IndexSet<Place, foldhash::fast::RandomState>,
     numbers: &'a [i64],
-    lines: HashMap<Place, u32>,
+    /// The line of each place.
+    lines: HashMap<u32, u32>,
     assembler: &'a mut Assembler,
 }
 
 impl Adder<'_> {
-    fn line(&mut self, place: Place) -> u32 {
+    fn line(&mut self, place: u32) -> u32 {
         let Self { uuid, track, pid, assembler, .. } = self;
         *self.lines.entry(place).or_insert_with(|| {
             let process = PlaneKey::Process(Id::Number(*pid));
             let places = &mut assembler.places;
-            match (place, track.tid) {
+            match (self.places[place as usize], track.tid) {
                 (Place::Line(line), _) => line,
                 (Place::Thread(tid), _) | (Place::Track, Some(tid)) => places.thread(*pid, tid),
                 (Place::Track, None) => {
@@ -188,11 +197,11 @@ impl Adder<'_> {
     }
 
     /// For each beginning whose end the file's order gives, the position of that end.
-    fn ends_by_order(&self, is_pytorch: bool) -> Vec<Option<usize>> {
+    fn ends_by_order(&self, is_pytorch: bool) -> Vec<Option<NonZeroUsize>> {
         let is_edge = |&index: &usize| matches!(self.records[index].what, What::Begin(..) | What::End(_));
-        let edges: Vec<_> = (0..self.records.len()).filter(is_edge).collect();
+        let edges = (0..self.records.len()).filter(is_edge);
         let is_in_order = self.records.iter().any(|it| matches!(it.what, What::Begin(_, Pairing::MaybeInOrder)))
-            && (is_pytorch || !edges.iter().map(|&index| self.times[index]).is_sorted());
+            && (is_pytorch || !edges.clone().map(|index| self.times[index]).is_sorted());
         let mut ends = vec![None; self.records.len()];
         let mut open = VecDeque::new();
         for index in edges {
@@ -202,7 +211,7 @@ impl Adder<'_> {
                     open.clear();
                     open.extend((pairing == Pairing::WithNext).then_some(index));
                 }
-                _ => open.pop_front().into_iter().for_each(|begin| ends[begin] = Some(index)),
+                _ => open.pop_front().into_iter().for_each(|begin| ends[begin] = NonZeroUsize::new(index)),
             }
         }
         ends
@@ -212,11 +221,11 @@ impl Adder<'_> {
         let ends = self.ends_by_order(is_pytorch);
         let mut is_taken = vec![false; ends.len()];
         let all_numbers = self.numbers;
-        let numbers = |record: &Record| &all_numbers[record.numbers.clone()];
+        let numbers = |record: &Record| &all_numbers[record.first_number..][..record.number_count as usize];
         let stack = [0, self.uuid.cast_signed(), 0, 0];
         for (index, record) in self.records.iter().enumerate() {
             let ns = self.times[index].map(i128::from);
-            let end = ends[index].and_then(|end| Some((end, self.times[end]?)));
+            let end = ends[index].and_then(|end| Some((end.get(), self.times[end.get()]?)));
             match (record.what, ns, end) {
                 (What::Sample(_), ..) => {}
                 (What::End(_), ..) if is_taken[index] => {}
