@@ -44,12 +44,7 @@ pub(crate) fn add_all(
 /// The kernel must zero all 2 MiB of a huge page on its first use. For small files, that takes longer than reading them.
 fn use_small_pages_for_small_files(files: &[PathBuf]) {
     const SMALL_BYTES: u64 = 4 << 20;
-    const USUAL_COMPRESSION: u64 = 16;
-    let size = |file: &PathBuf| {
-        let is_compressed = file.extension().is_some_and(|it| it == "gz" || it == "zst");
-        let bytes = file.metadata().ok().filter(|it| it.is_file())?.len();
-        Some(if is_compressed { bytes * USUAL_COMPRESSION } else { bytes })
-    };
+    let size = |file: &PathBuf| file.metadata().ok().filter(|it| it.is_file()).map(|it| it.len());
     if !files.is_empty() && files.iter().map(size).sum::<Option<u64>>().is_some_and(|bytes| bytes < SMALL_BYTES) {
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::disable_transparent_huge_pages(true);
