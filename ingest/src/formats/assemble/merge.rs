@@ -15,7 +15,7 @@ pub(in crate::formats) fn fork_count() -> usize {
 }
 
 impl Assembler {
-    /// Runs `add` on each piece, on several threads, with the result that it would have had on one piece after another.
+    /// Runs `add` on the pieces on several threads. The assembler ends up as if they had been added one after another.
     /// `keep` takes what each call returns, in order.
     ///
     /// `add` may use the texts that exist already. Its sketches must state no attribution, and it must name no plane or line.

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 pub(in crate::formats) const CHUNK_BYTES: usize = 1 << 20;
-/// How many chunks each thread scans before their events are taken, which bounds the memory.
+/// How many chunks each thread scans before their objects are taken, which bounds the memory.
 const CHUNKS_IN_A_WAVE: usize = 8;
 
 /// Why a scan stopped, and where.
@@ -18,7 +18,7 @@ pub(in crate::formats) enum Stop {
     Closed(usize),
     /// At the end of the file, between objects.
     Unclosed,
-    /// At the end of the file, within an object.
+    /// Within an object that cannot be read, as at the end of a file that is cut short.
     Cut,
 }
 

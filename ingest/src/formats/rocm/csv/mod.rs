@@ -82,7 +82,7 @@ impl Reader {
         // Once the process is known, a row of these tables does not depend on the rows before it.
         let knows_process =
             (self.process.pid.is_some() || !table.has(Pid)) && (self.guid.is_some() || !table.has(Guid));
-        if !(knows_process && matches!(table.kind, TableKind::Kernels | TableKind::Calls)) {
+        if !(rest.len() > 1 && knows_process && matches!(table.kind, TableKind::Kernels | TableKind::Calls)) {
             return rest.iter().try_for_each(|stretch| self.read_stretch(table, stretch, assembler));
         }
         let known = self.fork();
