@@ -111,7 +111,7 @@ impl Shared {
         let version = manifest.version();
         self.retired.lock().manifests.insert(version, manifest);
         let outcome = drop_from_index();
-        CacheEntry::all().for_each(|piece| drop(self.cache.remove(&(version, piece))));
+        self.uncache(version);
 
         let retired = &mut *self.retired.lock();
         let lease = Arc::downgrade(&std::mem::take(&mut retired.lease));
@@ -121,8 +121,14 @@ impl Shared {
             |(since, lease, _): &mut (Instant, Weak<()>, u64)| lease.strong_count() == 0 || since.elapsed() > GRACE;
         while let Some((.., version)) = retired.order.pop_front_if(is_unused) {
             retired.manifests.remove(&version);
+            // A query that was still running may have cached its pieces again.
+            self.uncache(version);
         }
         outcome
+    }
+
+    fn uncache(&self, version: u64) {
+        CacheEntry::all().for_each(|piece| drop(self.cache.remove(&(version, piece))));
     }
 
     /// The very manifest that a card was made from.
@@ -154,4 +160,25 @@ impl Shared {
         let cached = self.cache.get_or_insert_with(&(version, piece), load)?;
         Ok(cached.value.downcast_ref::<T>().expect("one piece has one type").clone())
     }
+}
+
+#[test]
+fn what_a_running_query_caches_of_a_deleted_trace_goes_once_the_query_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = crate::Store::open(folder.path()).unwrap();
+    let shared = &store.view.shared;
+    let [first, second] = [1, 2].map(|byte| {
+        let summary = planedb_schema::Summary::new(TraceId::from_hashes(&[0; 32], &[byte; 32]), "run".to_owned());
+        Manifest::new(summary, Vec::new(), 1)
+    });
+    let version = first.version();
+    assert_ne!(version, second.version());
+
+    let query = shared.lease();
+    shared.retire(first, || ());
+    shared.cached(version, CacheEntry::Heads, || Ok(((), 1))).unwrap();
+    assert!(shared.is_cached(version, CacheEntry::Heads));
+    drop(query);
+    shared.retire(second, || ());
+    assert!(!shared.is_cached(version, CacheEntry::Heads));
 }
