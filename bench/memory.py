@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
@@ -17,7 +17,8 @@ CAP_BYTES = 2 << 30
 # Copies of mi300 that make 100 million events.
 COPIES = 27_500
 CLIENTS = 8
-LOAD_SECONDS = 120
+LOAD_SECONDS = 600
+FIXED_STORE_SECONDS = 150
 # Any wrong parent, time or attribution changes one of these.
 DIGEST = """SELECT kind, module, op, count(*) AS events, sum(id % 1009 * (coalesce(parent_id, 0) % 1013)) AS parents,
     sum(id % 1009 * (start_ps % 1013 + self_ns % 1019 + depth)) AS times
@@ -59,23 +60,29 @@ def spilling(workloads: Workloads) -> Iterator[Row]:
     yield time_row(title, tight, f"In the {roomy.mebibytes / 1024:.1f} GiB that it takes uncapped", roomy, "2")
 
 
-def post_and_delete(address: str, serials: Iterator[int], until: float) -> None:
+def post_and_delete(address: str, serials: Iterator[int], until: float, is_kept: Callable[[int], bool]) -> None:
     server = Server(address)
     while time.monotonic() < until:
         serial = next(serials)
         kernel = {"type": "kernel", "name": "k", "dur_ns": serial}
         events = (json.dumps({**kernel, "start_ns": 17 * 10**17 + at * serial}) for at in range(serial % 200 + 1))
         (trace,) = server.post(f"/ingest?run={serial % 7}", "\n".join(events).encode())["traces"]
-        if serial % 64:
+        if not is_kept(serial):
             server.delete(f"/traces/{trace['trace_id']}")
 
 
 def steady_load(workloads: Workloads) -> Iterator[Row]:
-    """Clients post small traces and delete all but one in 64, while another queries the whole store."""
-    seconds, serials = 2 if workloads.tiny else LOAD_SECONDS, count(1)
+    """The first store grows, and its traces are cached. The second keeps only its first traces."""
+    yield memory_under_load("one in 64 kept", 2 if workloads.tiny else LOAD_SECONDS, lambda serial: serial % 64 == 0)
+    yield memory_under_load("50 kept", 2 if workloads.tiny else FIXED_STORE_SECONDS, lambda serial: serial <= 50)
+
+
+def memory_under_load(kept: str, seconds: int, is_kept: Callable[[int], bool]) -> Row:
+    """Clients post small traces and delete most of them, while another queries the whole store."""
+    serials = count(1)
     with scratch() as data, serve(data) as server, ThreadPoolExecutor(CLIENTS) as pool:
         until = time.monotonic() + seconds
-        clients = [pool.submit(post_and_delete, server.address, serials, until) for _ in range(CLIENTS)]
+        clients = [pool.submit(post_and_delete, server.address, serials, until, is_kept) for _ in range(CLIENTS)]
         samples = []
         while time.monotonic() < until:
             server.query(TIME_BY_MODULE)
@@ -85,5 +92,5 @@ def steady_load(workloads: Workloads) -> Iterator[Row]:
             client.result()
     quarter = max(len(samples) // 4, 1)
     early, late = max(samples[quarter : 2 * quarter], default=samples[0]), max(samples[-quarter:])
-    title = f"A server's memory after {next(serials) - 1:,} traces in {seconds} s"
-    yield Row(title, f"{late:.0f} MiB", f"Halfway: {early:.0f} MiB", f"{late / early:.2f}", "1.1")
+    title = f"A server's memory after {next(serials) - 1:,} traces in {seconds} s, {kept}"
+    return Row(title, f"{late:.0f} MiB", f"Halfway: {early:.0f} MiB", f"{late / early:.2f}", "1.1")
