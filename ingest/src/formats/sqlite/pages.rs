@@ -212,9 +212,9 @@ mod tests {
         let sql = format!(
             "PRAGMA synchronous = OFF; PRAGMA page_size = {page_size}; CREATE TABLE t(id INTEGER PRIMARY KEY, a INTEGER, b REAL, c);
              WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
-             INSERT INTO t SELECT i * i * i - 50, (1 << i % 64) * (i % 3 - 1), nullif(i / 2.0, 7),
+             INSERT INTO t SELECT i * 1000003 - 50, (1 << i % 64) * (i % 3 - 1), nullif(i / 2.0, 7),
                  iif(i % 2, printf('%.*c%d', i * {page_size} / 512, 'x', i), zeroblob(i)) FROM n;
-             DELETE FROM t WHERE rowid % 7 = 0"
+             DELETE FROM t WHERE (id + 50) / 1000003 % 7 = 6"
         );
         connection.execute_batch(&sql).unwrap();
         let mut all = connection.prepare("SELECT * FROM t").unwrap();
